@@ -1,0 +1,1 @@
+"""An OpenAI-compatible server that answers from documents and caches by meaning."""

@@ -1,0 +1,80 @@
+"""Answers a miss: directly from one search, or by a plan."""
+
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from cag_serve.agent import synthesis
+from cag_serve.agent.evidence import Evidence
+from cag_serve.agent.planning import Planning
+from cag_serve.engines.base import Delta, Engine, Usage, all_choices
+from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.documents import Access
+from cag_serve.knowledge.retrieval import Retriever
+from cag_serve.reply import Grounding
+from cag_serve.request import Request, text_of
+from cag_serve.store.counters import Counters
+from cag_serve.text.intent import stands_alone
+from cag_serve.text.words import is_greeting
+from cag_serve.workers import for_misses
+
+
+@dataclass(eq=False)
+class Agent:
+    engine: Engine
+    knowledge: KnowledgeBase
+    retriever: Retriever
+    planning: Planning
+    counters: Counters
+
+    async def run(self, request: Request, grounding: Grounding) -> AsyncGenerator[Delta, None]:
+        evidence, limit = Evidence(), self.knowledge.settings.top_k
+        if self.knowledge.in_use and not is_greeting(request.question):
+            await self._search(request, evidence)
+            grounding.plan = "direct"
+        grounding.without_documents = not self.knowledge.in_use
+        if self.planning.is_needed(request, evidence):
+            async with aclosing(self.planning.run(request, evidence, grounding)) as steps:
+                async for progress in steps:
+                    yield Delta(progress=progress)
+            limit = min(2 * limit, synthesis.MAX_CHUNKS)
+
+        chunks = evidence.best_chunks(limit)
+        synthesis.cite(grounding, chunks, self.knowledge)
+        grounding.collections = None if request.collections is None else list(request.collections)
+        grounding.searches = [(query, found.floor) for query, found in evidence.searches.items()]
+        grounding.answered = bool(chunks or evidence.tool_results or not grounding.searches)
+        if evidence.tokens:
+            yield Delta(usage=Usage(evidence.tokens, 0))
+        if not grounding.answered and (refusal := synthesis.refusal(request)):
+            for index in range(request.options.get("n", 1)):
+                yield Delta(refusal, index, finish="stop")
+            return
+        prompt = synthesis.prompt(request, chunks, evidence.tool_results)
+        async with aclosing(all_choices(self.engine, prompt)) as deltas:
+            async for delta in deltas:
+                yield delta
+
+    def prompt_of(self, request: Request, grounding: Grounding) -> Request:
+        """The prompt that a stored answer's evidence makes for this request."""
+        chunks = map(self.knowledge.corpus.chunks.get, grounding.chunks)
+        return synthesis.prompt(request, [chunk for chunk in chunks if chunk])
+
+    async def _search(self, request: Request, evidence: Evidence) -> None:
+        began, access = time.monotonic(), Access(request.tenant, request.collections)
+        for query in _queries(request):
+            evidence.searches[query] = await for_misses.run(self.retriever.search, query, access)
+        self.counters.time("retrieval", time.monotonic() - began)
+
+
+def _queries(request: Request) -> list[str]:
+    """A follow-up is searched with the questions before it, and alone if it can stand so."""
+    question = request.question[-2000:]
+    earlier = [text_of(m) for m in request.messages[: request.turn] if m["role"] == "user"]
+    earlier = [text[-300:] for text in earlier if not is_greeting(text)]
+    if not earlier:
+        return [question]
+    topic = next((text for text in reversed(earlier) if stands_alone(text)), earlier[0])
+    with_history = " ".join(dict.fromkeys([topic, earlier[-1], question]))
+    return [question, with_history] if stands_alone(question) else [with_history, question]

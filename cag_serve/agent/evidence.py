@@ -1,0 +1,19 @@
+"""What a miss has gathered to answer from."""
+
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
+
+from cag_serve.knowledge.documents import Chunk
+from cag_serve.knowledge.retrieval import Found
+
+
+@dataclass(slots=True)
+class Evidence:
+    searches: dict[str, Found] = field(default_factory=dict)  # by query
+    tool_results: list[str] = field(default_factory=list)
+    tokens: int = 0  # spent on the way
+
+    def best_chunks(self, limit: int) -> list[Chunk]:
+        """Each search's best first, then each one's second."""
+        turns = chain.from_iterable(zip_longest(*(found.chunks for found in self.searches.values())))
+        return list(dict.fromkeys(chunk for chunk in turns if chunk))[:limit]

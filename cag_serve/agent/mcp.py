@@ -1,0 +1,56 @@
+"""Tools from MCP servers."""
+
+import asyncio
+from typing import Any
+
+from mcp import Client, StdioServerParameters
+
+from cag_serve.agent.tools import Caller, Tool
+from cag_serve.cache.scope import digest_of
+from cag_serve.errors import StartError
+from cag_serve.settings import McpServer
+from cag_serve.workers import Tasks
+
+
+async def connect(name: str, server: McpServer, tasks: Tasks) -> dict[str, Tool]:
+    """The connection lives in a task of its own, as the SDK's cancel scopes require."""
+    listed: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
+
+    async def hold() -> None:
+        program, *arguments = server.command or [""]
+        try:
+            async with Client(server.url or StdioServerParameters(command=program, args=arguments)) as client:
+                offered = (await client.list_tools()).tools
+                listed.set_result([_tool(name, server, client, t) for t in offered if t.name in server.tools])
+                await asyncio.Event().wait()
+        except Exception as error:
+            if listed.done():
+                raise
+            listed.set_exception(StartError(f"agent.mcp.{name}: cannot connect: {error!r}"))
+
+    tasks.spawn(hold())
+    tools = {tool.name: tool for tool in await listed}
+    if missing := [wanted for wanted in server.tools if f"{name}.{wanted}" not in tools]:
+        raise StartError(f"agent.mcp.{name}.tools: the server has no tool {missing[0]!r}")
+    return tools
+
+
+def _tool(name: str, server: McpServer, client: Client, offered: Any) -> Tool:
+    async def run(arguments: dict[str, Any], caller: Caller) -> str:
+        result = await client.call_tool(offered.name, arguments)
+        text = "\n".join(part.text for part in result.content if part.type == "text")
+        if result.is_error:
+            raise RuntimeError(text)
+        return text
+
+    cacheable = offered.name in server.cacheable  # the operator's word, not the server's hint
+    return Tool(
+        name=f"{name}.{offered.name}",
+        description=offered.description or offered.name,
+        parameters=offered.input_schema,
+        run=run,
+        version=digest_of([offered.description, offered.input_schema]),
+        read_only=cacheable,
+        caller_independent=cacheable,
+        ttl=server.ttl,
+    )

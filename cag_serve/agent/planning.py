@@ -1,0 +1,243 @@
+"""Gathers a hard question's evidence by a plan: a cached one, a template's, or a new one."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+
+from cachetools import TTLCache
+
+from cag_serve.agent.evidence import Evidence
+from cag_serve.agent.executor import Executor, Result
+from cag_serve.agent.need import needs_a_plan
+from cag_serve.agent.plan import InvalidPlan, Plan, checked
+from cag_serve.agent.plan_cache import PlanCache, Record
+from cag_serve.agent.planner import Planner
+from cag_serve.agent.slots import Slots, slots_of
+from cag_serve.agent.templates import load_templates
+from cag_serve.agent.tools import Tool, load_tools
+from cag_serve.cache.entries import pseudonym
+from cag_serve.engines.base import Engine
+from cag_serve.engines.loading import load_engine
+from cag_serve.errors import ApiError
+from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.documents import Access
+from cag_serve.knowledge.invalidation import Invalidation
+from cag_serve.knowledge.retrieval import Retriever
+from cag_serve.matching.embedder import Embedder
+from cag_serve.matching.fingerprint import Fingerprinter
+from cag_serve.reply import Grounding
+from cag_serve.request import Request
+from cag_serve.settings import Settings
+from cag_serve.store.counters import Counters
+from cag_serve.store.store import Store
+from cag_serve.workers import Tasks
+
+
+@dataclass(slots=True)
+class Attempt:
+    request: Request
+    slots: Slots
+    tools: dict[str, Tool]
+    report: Callable[[str], None] = lambda progress: None
+    origin: str = "direct"
+    record: Record | None = None
+    results: list[Result] = field(default_factory=list)
+    planning_tokens: int = 0
+    planning_seconds: float = 0.0
+    notes: list[str] = field(default_factory=list)
+
+
+class Planning:
+    def __init__(
+        self,
+        settings: Settings,
+        engine: Engine,
+        knowledge: KnowledgeBase,
+        retriever: Retriever,
+        store: Store,
+        embedder: Embedder,
+        prints: Fingerprinter,
+        counters: Counters,
+        clock: Callable[[], float],
+    ) -> None:
+        self.settings = agent = settings.agent
+        self.tasks, self.tools = Tasks(), load_tools(agent.tools)
+        self.cache = PlanCache(store, embedder, prints, agent.plan_ttl, clock)
+        self._planner = Planner(load_engine(agent.planner) if agent.planner else engine, agent)
+        self._executor = Executor(engine, knowledge, retriever, clock)
+        self._templates = load_templates(agent.templates)
+        self._repairs: TTLCache[tuple[str, ...], Plan] = TTLCache(5000, agent.plan_ttl, clock)
+        self._knowledge, self._counters, self._clock, self._reuses = knowledge, counters, clock, 0
+        knowledge.on_invalidation.append(self._invalidated)
+
+    @property
+    def depends_on_the_caller(self) -> bool:
+        return not all(tool.cacheable for tool in self.tools.values())
+
+    async def start(self) -> None:
+        for name, server in self.settings.mcp.items():
+            from cag_serve.agent.mcp import connect
+
+            self.tools |= await connect(name, server, self.tasks)
+        await self.cache.load()
+
+    async def close(self) -> None:
+        if self.settings.planner:
+            await self._planner.engine.close()
+
+    def is_needed(self, request: Request, evidence: Evidence) -> bool:
+        if not self.settings.planning or not (evidence.searches or self.tools.keys() - {"search", "calculator"}):
+            return False
+        own = (template for template in self._templates if template.aspects)
+        return request.turn == len(request.messages) - 1 and needs_a_plan(request.question, evidence, self.tools, own)
+
+    async def run(self, request: Request, evidence: Evidence, grounding: Grounding) -> AsyncGenerator[str, None]:
+        """Yields progress. Adds what the steps found to `evidence`, which already holds one search."""
+        progress: asyncio.Queue[str | None] = asyncio.Queue()
+        attempt = self._attempt(request, progress.put_nowait)
+        working = asyncio.create_task(self._within_limits(attempt))
+        working.add_done_callback(lambda _: progress.put_nowait(None))
+        try:
+            while line := await progress.get():
+                yield line
+            await working
+        finally:
+            working.cancel()
+        self._hand_over(attempt, evidence, grounding)
+
+    def _attempt(self, request: Request, report: Callable[[str], None]) -> Attempt:
+        tools = {name: t for name, t in self.tools.items() if t.read_only or not request.controls.unattended}
+        if not self._knowledge.in_use:
+            tools.pop("search", None)
+        return Attempt(request, slots_of(request.question), tools, report)
+
+    async def _within_limits(self, attempt: Attempt) -> None:
+        try:
+            async with asyncio.timeout(self.settings.timeout):
+                if not await self._reuse(attempt):
+                    await self._plan_afresh(attempt)
+        except TimeoutError:
+            attempt.notes.append("it ran out of time")
+        except (InvalidPlan, ApiError) as error:
+            attempt.notes.append(f"no usable plan: {error}")
+
+    async def _reuse(self, attempt: Attempt) -> bool:
+        request, slots, tools = attempt.request, attempt.slots, attempt.tools
+        if not self.settings.plan_cache or request.controls.fresh_plan:
+            return False
+        origin, plan = "template", None
+        if record := await self.cache.whole_plan(slots, request.tenant, tools):
+            origin, plan = "cached", record.template.steps
+        elif not (plan := self._from_library(attempt)) and (record := self.cache.template(slots, request.tenant, tools)):
+            plan = record.template.fill(slots)
+        if not plan:
+            return False
+        results = await self._execute(checked(plan, tools, self.settings.max_steps), attempt, give_up_early=True)
+        relevant = not results[0].failure
+        if record:
+            self.cache.note(record, relevant and not any(result.failure for result in results))
+        if not relevant:
+            attempt.notes.append("a reused plan's first result was poor")
+            return False
+        attempt.origin, attempt.record, attempt.results = origin, record, results
+        self._reuses += 1
+        rate = self.settings.audit_rate
+        if record and request.controls.write and int(self._reuses * rate) > int((self._reuses - 1) * rate):
+            self.tasks.spawn(self._audit(attempt, record))
+        return True
+
+    def _from_library(self, attempt: Attempt) -> Plan | None:
+        tools = attempt.tools
+        usable = (t for t in self._templates if all(s.tool in tools and tools[s.tool].read_only for s in t.steps))
+        return next((plan for template in usable if (plan := template.fill(attempt.slots))), None)
+
+    async def _plan_afresh(self, attempt: Attempt) -> None:
+        plan = await self._ask_planner(attempt)
+        attempt.results = await self._execute(plan, attempt)
+        attempt.origin = "generated"
+        failed = next((result for result in attempt.results if result.failure), None)
+        if failed and self._is_repeatable(plan, attempt):  # a second try must not act twice
+            plan = await self._repair(attempt, failed)
+        request, worked = attempt.request, not any(r.failure for r in attempt.results[-len(plan) :])
+        if worked and self.settings.plan_cache and request.controls.write and self._is_repeatable(plan, attempt):
+            await self.cache.admit(plan, attempt.slots, request.tenant, pseudonym(request.user), attempt.tools)
+
+    async def _repair(self, attempt: Attempt, failed: Result) -> Plan:
+        """Plans again, once. The planner hears which step failed, and never a tool's output."""
+        step, request = failed.step, attempt.request
+        key = (request.tenant, attempt.tools[step.tool].version, step.tool, *step.texts, *attempt.slots.entities, attempt.slots.aspect)
+        plan = self._repairs.get(key) if self.settings.plan_cache and not request.controls.fresh_plan else None
+        what = "failed" if failed.error else "found nothing"
+        plan = plan or await self._ask_planner(attempt, f"Step {step.id} ({step.tool}) of an earlier plan {what}. Try another way.")
+        attempt.notes.append(f"planned again, since step {step.id} {what}")
+        attempt.results += await self._execute(plan, attempt)
+        if request.controls.write and self._is_repeatable(plan, attempt):
+            self._repairs[key] = plan
+        return plan
+
+    async def _ask_planner(self, attempt: Attempt, failure: str = "") -> Plan:
+        attempt.report("planning")
+        request, began = attempt.request, time.monotonic()
+        collections = self._knowledge.corpus.collections(Access(request.tenant, request.collections))
+        plan, tokens = await self._planner.plan(request.question, request.tenant, attempt.tools, collections, failure)
+        attempt.planning_tokens += tokens
+        attempt.planning_seconds += time.monotonic() - began
+        if isinstance(plan, InvalidPlan):
+            raise plan
+        return checked(plan, attempt.tools, self.settings.max_steps)
+
+    async def _execute(self, plan: Plan, attempt: Attempt, give_up_early: bool = False) -> list[Result]:
+        """The results in the plan's order."""
+        results = {}
+        async with aclosing(self._executor.run(plan, attempt.request, attempt.tools)) as running:
+            async for result in running:
+                results[result.step.id] = result
+                attempt.report(f"step {result.step.id} ({result.step.tool}) {'failed' if result.failure else 'done'}")
+                if give_up_early and result.failure and result.step.id == plan[0].id:
+                    break
+        return [results[step.id] for step in plan if step.id in results]
+
+    def _is_repeatable(self, plan: Plan, attempt: Attempt) -> bool:
+        return all(attempt.tools[step.tool].read_only for step in plan)
+
+    async def _audit(self, reused: Attempt, record: Record) -> None:
+        """The reused plan is right if it found most of what a fresh one finds."""
+        controls = replace(reused.request.controls, unattended=True, fresh_plan=True, write=False)
+        fresh = self._attempt(replace(reused.request, controls=controls), lambda progress: None)
+        await self._within_limits(fresh)
+        self._counters.add("tokens_spent", "audit", amount=fresh.planning_tokens)
+        if wanted := _best_of(fresh.results):
+            had = {chunk.id for r in reused.results if r.found for chunk in r.found.chunks} | _best_of(reused.results)
+            self.cache.note(record, 2 * len(wanted & had) >= len(wanted))
+
+    def _hand_over(self, attempt: Attempt, evidence: Evidence, grounding: Grounding) -> None:
+        searches = {query: found for result in attempt.results for query, found in result.searches.items()}
+        evidence.searches |= searches
+        evidence.tokens += attempt.planning_tokens + sum(result.tokens for result in attempt.results)
+        for result in attempt.results:
+            if result.text:
+                evidence.tool_results.append(f"{result.step.tool}({result.step.arguments}) gave: {result.text}")
+            # An answer that lacks a tool's result must not outlive the tool's trouble.
+            acted = result.error and result.step.tool not in ("search", "calculator")
+            expires = self._clock() if acted else result.expires
+            grounding.limit_lifetime(None if expires is None else expires - self._clock())
+        grounding.plan = attempt.origin
+        grounding.trace = {
+            "planning": {"seconds": round(attempt.planning_seconds, 4), "tokens": attempt.planning_tokens},
+            "confidence": attempt.record and round(attempt.record.confidence, 3),
+            "steps": [result.describe() for result in attempt.results],
+            "notes": attempt.notes,
+        }
+        self._counters.add("plans", attempt.origin)
+
+    async def _invalidated(self, order: Invalidation) -> None:
+        if order.kind in ("all", "erase"):
+            self._executor.remembered.clear()
+            self._repairs.clear()
+        await self.cache.erase(order)
+
+
+def _best_of(results: list[Result]) -> set[str]:
+    return {r.text or r.found.chunks[0].id for r in results if not r.failure and (r.text or r.found)}  # type: ignore[union-attr]

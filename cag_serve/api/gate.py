@@ -1,0 +1,128 @@
+"""What every request passes first: its key, its origin, its rate and its size."""
+
+import hashlib
+import math
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from starlette.requests import ClientDisconnect
+from starlette.requests import Request as Http
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from cag_serve.api.render import as_api_error, error_response
+from cag_serve.errors import ApiError
+from cag_serve.network import is_loopback
+from cag_serve.settings import Settings
+
+OPEN_PATHS = {"/health", "/dashboard", "/dashboard/script.js", "/dashboard/style.css"}  # no data
+Handler = Callable[[Http], Awaitable[Response]]
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    tenant: str
+    admin: bool
+
+
+_LOCAL_USER = Caller("default", admin=True)
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, settings: Settings, direct: dict[str, Handler]) -> None:
+        """`direct` holds the POST routes that skip FastAPI's own layers, for speed."""
+        self._app, self._settings, self._direct = app, settings, direct
+        # Looked up by hash, so that timing says nothing about a key.
+        self._callers = {_hashed(k.secret()): Caller(k.tenant, k.admin) for k in settings.auth.keys}
+        self._allowances: dict[str, tuple[float, float]] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        try:
+            http = Http(scope, self._admit(scope, receive))
+            handler = self._direct.get(scope["path"]) if scope["method"] == "POST" else None
+            respond = await handler(http) if handler else self._app
+        except ClientDisconnect:
+            return
+        except Exception as error:
+            return await error_response(as_api_error(error))(scope, receive, send)
+        await respond(scope, http.receive, send)
+
+    def _admit(self, scope: Scope, receive: Receive) -> Receive:
+        headers, path = Http(scope).headers, scope["path"]
+        if path in OPEN_PATHS:
+            return receive
+        if self._callers:
+            caller = self._by_key(headers.get("authorization", ""), path)
+        else:
+            _refuse_web_pages(headers.get("host", ""), headers.get("origin"), headers.get("sec-fetch-site"))
+            caller = _LOCAL_USER
+        scope["caller"] = caller
+        limits, tenant = self._settings.limits, self._settings.auth.limits_of(caller.tenant)
+        if _is_for_admins(path):
+            most = limits.document_bytes
+        else:
+            most = min(limits.request_bytes, tenant.max_request_bytes or limits.request_bytes)
+            if tenant.requests_per_minute:
+                self._spend(caller.tenant, tenant.requests_per_minute)
+        return _limited(receive, most, headers.get("content-length", ""))
+
+    def _by_key(self, authorization: str, path: str) -> Caller:
+        scheme, _, key = authorization.partition(" ")
+        caller = self._callers.get(_hashed(key.strip())) if scheme.lower() == "bearer" else None
+        if caller is None:
+            raise ApiError(401, "Send a valid key as `Authorization: Bearer KEY`.", code="invalid_api_key")
+        if _is_for_admins(path) and not caller.admin:
+            raise ApiError(403, "This route needs an admin key.")
+        return caller
+
+    def _spend(self, tenant: str, per_minute: int) -> None:
+        now = time.monotonic()
+        left, then = self._allowances.get(tenant, (per_minute, now))
+        left = min(per_minute, left + (now - then) * per_minute / 60)
+        if left < 1:
+            wait = str(math.ceil((1 - left) * 60 / per_minute))
+            message = f"The limit is {per_minute} requests a minute."
+            raise ApiError(429, message, code="rate_limit_exceeded", retry_after=wait)
+        self._allowances[tenant] = left - 1, now
+
+
+def _is_for_admins(path: str) -> bool:
+    return not path.startswith("/v1/") and path not in ("/cag/feedback", "/openapi.json")
+
+
+def _hashed(key: str) -> bytes:
+    return hashlib.sha256(key.encode()).digest()
+
+
+def _refuse_web_pages(host: str, origin: str | None, site: str | None) -> None:
+    """With no keys, a page in the user's browser could otherwise post here, or rebind its name."""
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        name = ""
+    if not is_loopback(name):
+        raise ApiError(403, "Without auth.keys, the server answers only as localhost.")
+    if origin not in (None, f"http://{host}") or site not in (None, "same-origin", "none"):
+        raise ApiError(403, "Without auth.keys, other web pages may not call this server.")
+
+
+def _limited(receive: Receive, most: int, declared: str) -> Receive:
+    def check(size: int) -> None:
+        if size > most:
+            raise ApiError(413, f"The body is larger than the limit of {most} bytes.", code="request_too_large")
+
+    check(int(declared) if declared.isdecimal() else 0)
+    received = 0
+
+    async def limited() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        check(received)
+        return message
+
+    return limited

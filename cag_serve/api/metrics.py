@@ -1,0 +1,66 @@
+"""The statistics as Prometheus text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+
+from cag_serve.api.reports import by_label, cumulative_buckets, measured_error, net_saving
+from cag_serve.service import Service
+from cag_serve.store.counters import BUCKETS, Name
+
+COUNTERS = {
+    "requests": ("Requests, by how they were answered.", ["cache", "intent"]),
+    "misses": ("Requests that were generated, by why.", ["reason"]),
+    "generations": ("Answers generated.", ["purpose"]),
+    "tokens_spent": ("Tokens generated and read.", ["purpose"]),
+    "audits": ("Hits checked against a fresh answer.", ["cache", "verdict"]),
+    "would_hit": ("Requests that shadow mode would have served.", ["cache"]),
+    "fidelity": ("Hits, by how they were delivered.", ["mode"]),
+    "drift": ("Hits on which the decoder left the stored text.", []),
+    "stale": ("Entries outdated by a change.", []),
+    "served_stale": ("Outdated answers served with a notice.", []),
+    "invalidated": ("Entries invalidated on request.", []),
+    "plans": ("Planned misses, by where the plan came from.", ["plan"]),
+    "splits": ("Misses of a known question, by the part of the scope that differed.", ["part"]),
+}
+
+
+async def exposition(service: Service) -> bytes:
+    return generate_latest(_Snapshot(service, await service.counters.totals()))
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    service: Service
+    totals: dict[Name, float]
+
+    def collect(self) -> Iterator[Metric]:
+        for family, (meaning, labels) in COUNTERS.items():
+            counter = CounterMetricFamily(f"cag_{family}", meaning, labels=labels)
+            samples = {name[1:]: value for name, value in self.totals.items() if name[0] == family}
+            for values, total in (samples or ({} if labels else {(): 0})).items():
+                counter.add_metric(values, total)
+            yield counter
+
+        stages = HistogramMetricFamily("cag_stage_seconds", "Time by stage.", labels=["stage"])
+        for stage, seconds in by_label(self.totals, "seconds").items():
+            buckets = zip([*map(str, BUCKETS), "+Inf"], cumulative_buckets(self.totals, stage))
+            stages.add_metric([stage], list(buckets), seconds)
+        yield stages
+
+        error, table = measured_error(self.service), self.service.table
+        gauges = {
+            "tokens_saved": ("Tokens saved, net of audits and refreshes.", net_saving(self.totals, "tokens")),
+            "money_saved": ("Money saved, net of audits and refreshes.", net_saving(self.totals, "money")),
+            "error_rate": ("Audited semantic hits that were wrong.", error["rate"] or 0),
+            "error_rate_low": ("Its 95% interval's low end.", error["interval"][0]),
+            "error_rate_high": ("Its 95% interval's high end.", error["interval"][1]),
+            "error_budget": ("cache.error_budget.", error["budget"]),
+            "entries": ("Entries.", len(table.entries)),
+            "wordings": ("Wordings.", len(table.wordings)),
+            "stale_entries": ("Entries waiting for a refresh.", len(table.stale)),
+        }
+        for name, (meaning, value) in gauges.items():
+            yield GaugeMetricFamily(f"cag_{name}", meaning, value)

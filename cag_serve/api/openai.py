@@ -1,0 +1,154 @@
+"""The routes that OpenAI's clients call."""
+
+import asyncio
+import base64
+import time
+from collections.abc import AsyncGenerator
+from dataclasses import replace
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+from starlette.requests import Request as Http
+from starlette.responses import Response
+
+from cag_serve.api import responses, wire
+from cag_serve.api.render import Completion, cache_status, event_response, json_response
+from cag_serve.engines.base import Delta
+from cag_serve.errors import ApiError
+from cag_serve.reply import Reply
+from cag_serve.request import Message, Request
+from cag_serve.service import Service
+from cag_serve.workers import for_misses
+
+ALIAS = "cag"
+BODIES: dict[str, type[BaseModel]] = {
+    "/v1/chat/completions": wire.ChatBody,
+    "/v1/completions": wire.CompletionBody,
+    "/v1/responses": responses.ResponsesBody,
+    "/v1/embeddings": wire.EmbeddingBody,
+}
+
+
+class OpenAiRoutes:
+    """Bodies are parsed here rather than by FastAPI: it is faster, and keeps them as they came."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._started = service, int(time.time())
+        self.router = APIRouter()
+        self.handlers = dict(zip(BODIES, (self.chat, self.completions, self.responses, self.embeddings)))
+        for path, handler in self.handlers.items():
+            self.router.add_api_route(path, handler, methods=["POST"])
+        self.router.add_api_route("/v1/models", self.models)
+        self.router.add_api_route("/v1/models/{name:path}", self.model)
+
+    async def chat(self, http: Http) -> Response:
+        body, request = self.chat_request(wire.parse_json(await http.body()), http)
+        reply = await self._service.router.answer(request)
+        return await self._render(Completion(reply, self._name(request), chat=True), body)
+
+    async def completions(self, http: Http) -> Response:
+        given = wire.parse_json(await http.body())
+        body = wire.validate(wire.CompletionBody, given)
+        prompts = [body.prompt] if isinstance(body.prompt, str) else body.prompt
+        requests = [
+            self._request(body, given, [{"role": "user", "content": prompt}], http, raw=True, logprobs=body.logprobs)
+            for prompt in prompts
+        ]
+        if len(requests) == 1 and not body.echo:
+            reply = await self._service.router.answer(requests[0])
+        else:
+            reply = await self._several(requests, body)
+        return await self._render(Completion(reply, self._name(requests[0]), chat=False), body)
+
+    async def responses(self, http: Http) -> Response:
+        given = wire.parse_json(await http.body())
+        wire.validate(responses.ResponsesBody, given)
+        _, request = self.chat_request(responses.as_chat(given), http)
+        reply = await self._service.router.answer(request)
+        writer = responses.ResponseWriter(reply, self._name(request), given)
+        if request.stream:
+            return await event_response(reply, writer.events())
+        return json_response(writer.whole(reply.ready), headers=cache_status(reply))
+
+    async def embeddings(self, http: Http) -> Response:
+        body = wire.validate(wire.EmbeddingBody, wire.parse_json(await http.body()))
+        texts, embedder = [body.input] if isinstance(body.input, str) else body.input, self._service.embedder
+        name = self._service.settings.cache.embedder
+        if body.model != name:
+            self._resolve(body.model)
+        limit = embedder.encoder.max_tokens - 2
+        counts = [limit + 1 if len(t) > 50 * limit else embedder.encoder.count_tokens(t) for t in texts]
+        if not all(texts) or max(counts) > limit:
+            raise ApiError(400, f"Each input must hold 1 to {limit} tokens.", param="input")
+        size = -(-len(texts) // 2) if len(texts) > 8 else len(texts)
+        parts = (for_misses.run(embedder.embed, texts[i : i + size]) for i in range(0, len(texts), size))
+        vectors = [vector for part in await asyncio.gather(*parts) for vector in part]
+        if body.dimensions not in (None, len(vectors[0])):
+            raise ApiError(400, f"{name} gives {len(vectors[0])} dimensions.", param="dimensions")
+        packed = body.encoding_format == "base64"
+        data = [
+            {"object": "embedding", "index": i, "embedding": base64.b64encode(v.tobytes()).decode() if packed else v}
+            for i, v in enumerate(vectors)
+        ]
+        usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(counts))
+        return json_response({"object": "list", "data": data, "model": name, "usage": usage})
+
+    async def models(self) -> Response:
+        return json_response({"object": "list", "data": [self._card(name) for name in self._names()]})
+
+    async def model(self, name: str) -> Response:
+        self._resolve(name)
+        return json_response(self._card(name))
+
+    def chat_request(self, given: Any, http: Http, tenant: str | None = None) -> tuple[wire.ChatBody, Request]:
+        limit = self._service.settings.limits.messages
+        messages = given.get("messages") if isinstance(given, dict) else None
+        if isinstance(messages, list) and len(messages) > limit:
+            raise ApiError(400, f"A request may hold {limit} messages (limits.messages).", param="messages")
+        body = wire.validate(wire.ChatBody, given)
+        logprobs = (body.top_logprobs or 0) if body.logprobs else None
+        request = self._request(body, given, given["messages"], http, logprobs=logprobs)
+        return body, replace(request, tenant=tenant) if tenant else request
+
+    def _request(
+        self, body: wire.Generating, given: dict[str, Any], messages: list[Message], http: Http, **fields: Any
+    ) -> Request:
+        control = ",".join(http.headers.getlist("cache-control"))
+        tenant, model = http.scope["caller"].tenant, self._resolve(body.model)
+        return wire.to_request(body, given, messages, control, tenant=tenant, model=model, **fields)
+
+    async def _several(self, requests: list[Request], body: wire.CompletionBody) -> Reply:
+        """Each prompt is cached on its own; the reply describes the first."""
+        replies = await asyncio.gather(*(self._service.router.answer(replace(r, stream=False)) for r in requests))
+        each = body.n or 1
+
+        async def deltas() -> AsyncGenerator[Delta, None]:
+            for place, (request, reply) in enumerate(zip(requests, replies)):
+                echoes = [Delta(request.question, index) for index in range(each) if body.echo]
+                for delta in echoes + reply.ready:
+                    yield replace(delta, index=place * each + delta.index)
+
+        return await Reply(replies[0].outcome, deltas()).begin(stream=False)
+
+    async def _render(self, completion: Completion, body: wire.Generating) -> Response:
+        if body.stream:
+            return await event_response(completion.reply, completion.events(body.wants_usage))
+        return completion.whole()
+
+    def _names(self) -> list[str]:
+        return list(dict.fromkeys([self._service.engine.name, ALIAS, *self._service.settings.model.others]))
+
+    def _resolve(self, name: str) -> str | None:
+        if name in (ALIAS, self._service.engine.name):
+            return None
+        if name not in self._service.settings.model.others:
+            message = f"The model {name[:200]!r} is not served here. Use one of: {', '.join(self._names())}."
+            raise ApiError(404, message, code="model_not_found", param="model")
+        return name
+
+    def _name(self, request: Request) -> str:
+        return request.model or self._service.engine.name
+
+    def _card(self, name: str) -> dict[str, Any]:
+        return {"id": name, "object": "model", "created": self._started, "owned_by": "cag_serve"}

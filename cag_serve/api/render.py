@@ -1,0 +1,173 @@
+"""A reply as OpenAI's chat or text completion, whole or as server-sent events."""
+
+import logging
+import secrets
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from starlette.responses import Response, StreamingResponse
+
+from cag_serve.cache.entries import parse_id, show_id
+from cag_serve.engines.base import Choice, Delta, Usage, assemble
+from cag_serve.errors import ApiError
+from cag_serve.reply import Outcome, Reply
+
+log = logging.getLogger(__name__)
+
+
+def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    body = orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+    return Response(body, status, headers, "application/json")
+
+
+def error_response(error: ApiError) -> Response:
+    headers = {"Retry-After": error.retry_after} if error.retry_after else {}
+    if error.status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    if error.body["error"]["code"] == "not_cached":
+        headers |= {"Cache-Status": "cag; fwd=miss", "X-Should-Retry": "false"}
+    return json_response(error.body, error.status, headers)
+
+
+def completion_id(prefix: str, outcome: Outcome) -> str:
+    """Names the wording and the hit, so that feedback needs no record of exact hits."""
+    return f"{prefix}{show_id(outcome.wording_id)}{show_id(outcome.hit_id or 0)}{secrets.token_hex(6)}"
+
+
+def parse_completion_id(id: str) -> tuple[int, int]:
+    return parse_id(id[-44:-28]), parse_id(id[-28:-12])
+
+
+def cache_status(reply: Reply) -> dict[str, str]:
+    outcome = reply.outcome
+    if outcome.cache in ("exact", "semantic"):
+        return {"Cache-Status": f"cag; hit; detail={outcome.cache}"}
+    status = "cag; fwd=" + ("miss" if outcome.cache == "miss" else "request" if outcome.stored else "bypass")
+    return {"Cache-Status": status + "; stored" * outcome.stored + "; collapsed" * reply.collapsed}
+
+
+def cag_object(outcome: Outcome) -> dict[str, Any]:
+    grounding = outcome.grounding
+    described = {
+        "cache": outcome.cache,
+        "entry_id": outcome.entry_id and show_id(outcome.entry_id),
+        "confidence": outcome.confidence and round(outcome.confidence, 4),
+        "reason": outcome.reason,
+        "fidelity": outcome.fidelity,
+        "plan": grounding.plan,
+        "answered": grounding.answered,
+        "sources": grounding.sources,
+    }
+    # A stored trace holds words of the question that it was made for.
+    trace = grounding.trace if outcome.cache in ("miss", "bypass") else None
+    optional = {"draft": grounding.draft, "stale": outcome.stale, "trace": trace}
+    return described | {name: value for name, value in optional.items() if value}
+
+
+def event(data: Any, name: str | None = None) -> bytes:
+    return (f"event: {name}\n".encode() if name else b"") + b"data: " + orjson.dumps(data) + b"\n\n"
+
+
+def comment(text: str) -> bytes:
+    return f": {' '.join(text.split())}\n\n".encode()
+
+
+def as_api_error(error: Exception) -> ApiError:
+    if isinstance(error, ApiError):
+        return error
+    log.error("A request failed", exc_info=error)
+    return ApiError(500, f"The server failed ({type(error).__name__}); its log has the details.")
+
+
+async def event_response(reply: Reply, events: AsyncGenerator[bytes, None]) -> Response:
+    headers = cache_status(reply) | {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    if reply.outcome.fidelity == "replay":  # all there already: one write
+        return Response(b"".join([piece async for piece in events]), 200, headers, "text/event-stream")
+    return StreamingResponse(events, 200, headers, "text/event-stream")
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    reply: Reply
+    model: str
+    chat: bool
+
+    def whole(self) -> Response:
+        choices, usage = assemble(self.reply.ready)
+        body = self._head("chat.completion") | {
+            "choices": [self._choice(index, choice) for index, choice in enumerate(choices)],
+            "usage": _usage(usage),
+            "cag": cag_object(self.reply.outcome),
+        }
+        return json_response(body, headers=cache_status(self.reply))
+
+    async def events(self, with_usage: bool) -> AsyncGenerator[bytes, None]:
+        head = self._head("chat.completion.chunk") | ({"usage": None} if with_usage else {})
+        finishes: dict[int, str | None] = {}
+        usage = Usage()
+        try:
+            async with aclosing(self.reply.deltas()) as deltas:
+                async for delta in deltas:
+                    usage += delta.usage or Usage()
+                    if delta.progress:
+                        yield comment(delta.progress)
+                    elif delta.text or delta.tool_calls or delta.extra or delta.logprobs or delta.finish:
+                        if piece := self._piece(delta, first=delta.index not in finishes):
+                            yield event(head | {"choices": [piece]})
+                        finishes[delta.index] = delta.finish or finishes.get(delta.index)
+        except Exception as error:
+            yield event(as_api_error(error).body)
+            return
+        # Finish reasons wait for the end, when `cag` is known and nothing can fail any more.
+        empty = {"delta": {}} if self.chat else {"text": ""}
+        for left, (index, finish) in enumerate(finishes.items(), 1 - len(finishes)):
+            last = {"choices": [{"index": index, **empty, "logprobs": None, "finish_reason": finish}]}
+            yield event(head | last | ({} if left else {"cag": cag_object(self.reply.outcome)}))
+        if with_usage:
+            yield event(head | {"choices": [], "usage": _usage(usage)})
+        yield b"data: [DONE]\n\n"
+
+    def _head(self, kind: str) -> dict[str, Any]:
+        return {
+            "id": completion_id("chatcmpl-" if self.chat else "cmpl-", self.reply.outcome),
+            "object": kind if self.chat else "text_completion",
+            "created": int(time.time()),
+            "model": self.model,
+        }
+
+    def _choice(self, index: int, choice: Choice) -> dict[str, Any]:
+        common = {"index": index, "logprobs": self._logprobs(choice.logprobs), "finish_reason": choice.finish}
+        if not self.chat:
+            return common | {"text": choice.text}
+        calls = {"tool_calls": list(choice.tool_calls.values())} if choice.tool_calls else {}
+        content = choice.text or (None if calls or choice.extra else "")
+        return common | {"message": {"role": "assistant", "content": content, "refusal": None, **calls, **choice.extra}}
+
+    def _piece(self, delta: Delta, first: bool) -> dict[str, Any] | None:
+        common = {"index": delta.index, "logprobs": self._logprobs(delta.logprobs), "finish_reason": None}
+        if not self.chat:
+            return common | {"text": delta.text} if delta.text or delta.logprobs else None
+        fields = {"role": first and "assistant", "content": delta.text, "tool_calls": delta.tool_calls}
+        message = {name: value for name, value in fields.items() if value} | (delta.extra or {})
+        return common | {"delta": message} if message or delta.logprobs else None
+
+    def _logprobs(self, tokens: list[dict[str, Any]] | None) -> dict[str, Any] | None:
+        if not tokens or self.chat:
+            return {"content": tokens} if tokens else None
+        return {
+            "tokens": [token["token"] for token in tokens],
+            "token_logprobs": [token["logprob"] for token in tokens],
+            "top_logprobs": [{t["token"]: t["logprob"] for t in token["top_logprobs"]} for token in tokens],
+        }
+
+
+def _usage(usage: Usage) -> dict[str, int]:
+    return {
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.completion_tokens,
+        "total_tokens": usage.total,
+    }

@@ -1,0 +1,219 @@
+"""OpenAI's request bodies, checked and turned into a `Request`."""
+
+import re
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from cag_serve.errors import ApiError, describe
+from cag_serve.fidelity.wrap import check_schema
+from cag_serve.request import Controls, Message, Request
+from cag_serve.settings import FidelityMode
+
+B = TypeVar("B", bound=BaseModel)
+
+MAX_DEPTH = 64
+MAX_CONTAINERS = 200_000
+_FRESH = re.compile(r"\s*/fresh(\s+|$)")
+_FORWARDED = ("user", "metadata", "store", "safety_identifier", "prompt_cache_key", "max_completion_tokens")
+_NOT_OPTIONS = {"model", "messages", "prompt", "stream", "stream_options", "max_tokens", "cag", "echo"}
+_NOT_OPTIONS |= {"logprobs", "top_logprobs", *_FORWARDED}
+_NO_EFFECT = {"n": 1, "stop": [], "tools": [], "logit_bias": {}, "response_format": {"type": "text"}}
+
+
+class Open(BaseModel):
+    """Unknown fields pass, and count towards the scope."""
+
+    model_config = ConfigDict(extra="allow", strict=True)
+
+
+class Part(Open):
+    type: str
+    text: str | None = None
+
+    @model_validator(mode="after")
+    def _has_its_text(self) -> Self:
+        if self.type == "text" and self.text is None:
+            raise ValueError("a text part needs `text`")
+        return self
+
+
+class ChatMessage(Open):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: str | list[Part] | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+
+    @model_validator(mode="after")
+    def _has_content(self) -> Self:
+        if self.content is None and self.role not in ("assistant", "function"):
+            raise ValueError(f"a {self.role} message needs `content`")
+        return self
+
+
+class Function(Open):
+    name: str
+    parameters: dict[str, Any] | None = None
+
+
+class ToolSpec(Open):
+    type: str
+    function: Function | None = None
+
+    @model_validator(mode="after")
+    def _has_its_function(self) -> Self:
+        if self.type == "function" and not self.function:
+            raise ValueError("a function tool needs `function`")
+        return self
+
+
+class JsonSchema(Open):
+    schema_: dict[str, Any] | None = Field(None, alias="schema")
+
+
+class ResponseFormat(Open):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: JsonSchema | None = None
+
+    @model_validator(mode="after")
+    def _has_its_schema(self) -> Self:
+        if self.type == "json_schema" and not self.json_schema:
+            raise ValueError("type json_schema needs `json_schema`")
+        return self
+
+
+class CagOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    ttl: float | None = Field(None, ge=0)
+    fidelity: FidelityMode | None = None
+    wrap: str | None = None
+    collections: list[str] | None = None
+    read_only: bool = False
+
+
+class StreamOptions(Open):
+    include_usage: bool | None = None
+
+
+Stop = Annotated[str, Field(min_length=1, max_length=1000)]
+TokenId = Annotated[str, Field(pattern=r"^[0-9]{1,9}$")]
+
+
+class Generating(Open):
+    model: str = "cag"
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    max_tokens: int | None = Field(None, ge=1)
+    n: int | None = Field(None, ge=1, le=128)
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, ge=0, le=1)
+    presence_penalty: float | None = Field(None, ge=-2, le=2)
+    frequency_penalty: float | None = Field(None, ge=-2, le=2)
+    seed: int | None = Field(None, ge=-(2**63), lt=2**63)
+    stop: Stop | Annotated[list[Stop], Field(max_length=16)] | None = None
+    logit_bias: dict[TokenId, Annotated[float, Field(ge=-100, le=100)]] | None = None
+    response_format: ResponseFormat | None = None
+    tools: list[ToolSpec] | None = None
+    user: str | None = None
+    cag: CagOptions | None = None
+
+    @property
+    def wants_usage(self) -> bool:
+        return bool(self.stream_options and self.stream_options.include_usage)
+
+
+class ChatBody(Generating):
+    messages: list[ChatMessage] = Field(min_length=1)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    logprobs: bool | None = None
+    top_logprobs: int | None = Field(None, ge=0, le=20)
+    tool_choice: Literal["none", "auto", "required"] | dict[str, Any] | None = None
+
+
+class CompletionBody(Generating):
+    prompt: str | Annotated[list[str], Field(min_length=1, max_length=128)]
+    logprobs: int | None = Field(None, ge=0, le=20)
+    echo: bool | None = None
+
+
+class EmbeddingBody(Open):
+    model: str = "cag"
+    input: str | Annotated[list[str], Field(min_length=1, max_length=2048)]
+    encoding_format: Literal["float", "base64"] | None = None
+    dimensions: int | None = None
+
+
+def parse_json(body: bytes) -> Any:
+    containers = body.count(b"{") + body.count(b"[")
+    if containers > MAX_CONTAINERS and len(re.sub(rb'"(?:[^"\\]++|\\.)*+"|[^"\[{]++', b"", body)) > MAX_CONTAINERS:
+        raise ApiError(413, f"The body holds more than {MAX_CONTAINERS} arrays and objects.")
+    try:
+        value = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise ApiError(400, f"The body is not valid JSON: {error}") from None
+    level = [value] if containers > MAX_DEPTH else []
+    for _ in range(MAX_DEPTH):
+        inner = (each for item in level for each in (item.values() if type(item) is dict else item if type(item) is list else ()))
+        if not (level := [each for each in inner if type(each) in (dict, list)]):
+            return value
+    raise ApiError(400, f"The body is nested deeper than {MAX_DEPTH} levels.")
+
+
+def validate(model: type[B], value: Any) -> B:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        place = error.errors()[0]["loc"]
+        raise ApiError(400, describe(error), param=str(place[0]) if place else None) from None
+
+
+def to_request(
+    body: Generating, given: dict[str, Any], messages: list[Message], cache_control: str, **fields: Any
+) -> Request:
+    """`given` is the body as it came, so that the model gets it unchanged."""
+    options = {
+        name: value
+        for name, value in given.items()
+        if name not in _NOT_OPTIONS and value is not None and value != _NO_EFFECT.get(name)
+    }
+    if isinstance(options.get("stop"), str):
+        options["stop"] = [options["stop"]]
+    cag, wrap = body.cag or _NO_OPTIONS, None
+    if cag.wrap is not None:
+        schema = (options.pop("response_format", {}).get("json_schema") or {}).get("schema")
+        check_schema(cag.wrap, schema)
+        wrap = (cag.wrap, schema)
+    request = Request(
+        messages,
+        options=options,
+        collections=None if cag.collections is None else tuple(cag.collections),
+        max_tokens=(body.max_completion_tokens if isinstance(body, ChatBody) else None) or body.max_tokens,
+        stream=bool(body.stream),
+        forwarded={name: given[name] for name in _FORWARDED if given.get(name) is not None},
+        controls=Controls(ttl=cag.ttl, fidelity=cag.fidelity, wrap=wrap, unattended=cag.read_only, **_directives(cache_control)),
+        **fields,
+    )
+    if fresh := _FRESH.match(request.question):
+        controls = replace(request.controls, read=False, fresh_plan=True)
+        return replace(request, messages=request.with_question(request.question[fresh.end() :]), controls=controls)
+    return request
+
+
+_NO_OPTIONS = CagOptions()
+
+
+def _directives(header: str) -> dict[str, Any]:
+    if not header:
+        return {}
+    given = dict(part.strip().lower().partition("=")[::2] for part in header.split(","))
+    max_age = given.get("max-age", "").strip('"')
+    if "max-age" in given and not re.fullmatch(r"[0-9]{1,12}", max_age):
+        raise ApiError(400, "Cache-Control: max-age takes a whole number of seconds.")
+    return {
+        "read": "no-cache" not in given,
+        "write": "no-store" not in given,
+        "only_if_cached": "only-if-cached" in given,
+        "max_age": float(max_age) if max_age else None,
+    }

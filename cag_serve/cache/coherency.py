@@ -1,0 +1,165 @@
+"""Decides which answers a change to the knowledge has outdated.
+
+An answer carries the version of the knowledge at which it last held. Whatever is about to be
+served is checked against the changes since, so no crash or race can lose a change. The reverse
+index finds the affected entries early, for the refresh and for the operator.
+"""
+
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from itertools import takewhile
+
+from cag_serve.cache.entries import Wording, parse_id
+from cag_serve.cache.review import ReviewQueue
+from cag_serve.cache.table import EntryTable
+from cag_serve.engines.base import Delta
+from cag_serve.errors import Outdated
+from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.documents import Access, Chunk
+from cag_serve.knowledge.invalidation import Invalidation
+from cag_serve.knowledge.retrieval import Retriever
+from cag_serve.reply import Grounding, Outcome
+from cag_serve.store.counters import Counters
+from cag_serve.workers import Pool, Tasks, for_misses, for_upkeep
+
+SUSPECTS_A_CHUNK = 20
+
+
+class Coherency:
+    def __init__(
+        self,
+        table: EntryTable,
+        knowledge: KnowledgeBase,
+        retriever: Retriever,
+        review: ReviewQueue,
+        counters: Counters,
+    ) -> None:
+        self.tasks = Tasks()
+        self._table, self._knowledge, self._retriever = table, knowledge, retriever
+        self._review, self._counters = review, counters
+        knowledge.on_change.append(self._sources_changed)
+        knowledge.on_invalidation.append(self._invalidated)
+
+    async def why_outdated(self, grounding: Grounding, tenant: str, pool: Pool = for_misses) -> str | None:
+        knowledge = self._knowledge
+        while grounding.version < (version := knowledge.version):
+            since = grounding.version
+            newer = takewhile(lambda order: order.version > since, reversed(knowledge.invalidations))  # noqa: B023
+            if any(order.covers(s["id"] for s in grounding.sources) for order in newer):
+                return "invalidated"
+            if not all(id in knowledge.corpus.chunks for id in grounding.chunks):
+                return "a source changed"
+            if grounding.without_documents and knowledge.corpus.documents:
+                return "a new source applies"
+            if grounding.searches and knowledge.corpus.newest > since:
+                if await pool.run(self._has_newcomer, grounding, tenant):
+                    return "a new source applies"
+            grounding.version = version
+        return None
+
+    async def confirm(self, wording: Wording, grounding: Grounding, pool: Pool = for_misses) -> str | None:
+        """Checks a stored answer, and retires its entry if it is outdated."""
+        reason = await self.why_outdated(grounding, wording.entry.tenant, pool)
+        if reason == "invalidated":
+            await self._invalidate([wording])
+        elif reason:
+            self._outdate([wording])
+        return reason
+
+    def may_serve_stale(self, wording: Wording) -> bool:
+        """Only if every source still exists, is still readable, and is of a type that opts in."""
+        documents = [self._knowledge.corpus.documents.get(id) for id in wording.evidence or ()]
+        access = Access(wording.entry.tenant)
+        return bool(documents) and all(
+            d and self._knowledge.rules(d).serve_stale and access.allows(d.collection, d.tenants)
+            for d in documents
+        )
+
+    async def watched(
+        self, deltas: AsyncGenerator[Delta, None], outcome: Outcome, tenant: str
+    ) -> AsyncGenerator[Delta, None]:
+        """Stops an answer that a change overtakes on its way out."""
+        async with aclosing(deltas):
+            async for delta in deltas:
+                vouched = outcome.cache in ("exact", "semantic") or outcome.grounding.searches
+                if vouched and not self._knowledge.is_current:
+                    raise Outdated
+                behind = outcome.grounding.version < self._knowledge.version
+                if behind and not (outcome.stale or delta.progress):
+                    if await self.why_outdated(outcome.grounding, tenant):
+                        raise Outdated
+                yield delta
+
+    def affected(self, sources: Iterable[str]) -> list[Wording]:
+        """The wordings built on a chunk of these sources that is gone."""
+        present = self._knowledge.corpus.chunks
+        return [
+            wording
+            for source in sources
+            for wording in self._table.of_source.get(source, ())
+            if wording.status == "live"
+            and not all(id in present for id in (wording.evidence or {})[source])
+        ]
+
+    def _has_newcomer(self, grounding: Grounding, tenant: str) -> bool:
+        collections = grounding.collections
+        access = Access(tenant, None if collections is None else tuple(collections))
+        return any(
+            chunk.id not in grounding.chunks
+            for query, floor in grounding.searches
+            for chunk in self._retriever.newcomers(query, access, floor, grounding.version)
+        )
+
+    def _sources_changed(self, sources: list[str], new_chunks: list[Chunk]) -> None:
+        self._outdate(self.affected(sources))
+        if new_chunks and self._table.wordings:
+            self.tasks.spawn(self._check_neighbours(new_chunks))
+
+    async def _check_neighbours(self, chunks: list[Chunk]) -> None:
+        """Checks the wordings nearest to new chunks now, so that their next hit need not."""
+
+        def near() -> set[Wording]:
+            indexes = sorted(list(self._table.indexes.values()), key=len)[-50:]
+            return {
+                wording
+                for vector in self._knowledge.corpus.vectors_of(chunks)
+                for index in indexes
+                for wording, _ in index.search(vector, SUSPECTS_A_CHUNK)
+            }
+
+        for wording in sorted(await for_upkeep.run(near), key=lambda wording: -wording.hits):
+            if wording.status == "live" and (answer := await self._table.answers.get(wording)):
+                await self.confirm(wording, answer.grounding, for_upkeep)
+
+    def _outdate(self, wordings: list[Wording]) -> None:
+        for wording in wordings:
+            entry = wording.entry
+            if wording.status != "live" or wording not in self._table:
+                continue
+            if entry.pinned not in (None, wording):
+                self._table.retire([wording])
+                continue
+            if entry.pinned:
+                self.tasks.spawn(self._review.unpinned(wording, "a source changed"))
+            self._table.retire(entry.wordings, "stale")
+            self._counters.add("stale")
+
+    async def _invalidated(self, order: Invalidation) -> None:
+        table = self._table
+        if order.kind == "all":
+            await self._invalidate(table.wordings.values())
+        elif order.kind == "entry_id":
+            entry = table.entry(parse_id(order.value))
+            await self._invalidate(entry.wordings if entry else [])
+        else:
+            sources = (source for source in table.of_source if order.covers([source]))
+            await self._invalidate(w for source in sources for w in table.of_source[source])
+
+    async def _invalidate(self, wordings: Iterable[Wording]) -> None:
+        entries = {wording.entry for wording in wordings if wording.status != "retired"}
+        pinned = [entry.pinned for entry in entries if entry.pinned]
+        for entry in entries:
+            self._table.retire(entry.wordings)
+        self._counters.add("invalidated", amount=len(entries))
+        for wording in pinned:
+            await self._review.unpinned(wording, "it was invalidated")

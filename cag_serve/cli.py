@@ -1,0 +1,162 @@
+"""The `cag-serve` command. Each subcommand imports what it needs, so that --help is instant."""
+
+import logging
+import random
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from cag_serve.errors import StartError
+
+if TYPE_CHECKING:
+    from cag_serve.settings import Settings
+
+
+class Commands(typer.Typer):
+    """Shows progress, and ends a failure with its cause instead of a traceback."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        logger = logging.getLogger("cag_serve")
+        logger.setLevel(logging.INFO)
+        logger.addHandler(logging.StreamHandler())
+        logger.propagate = False
+        try:
+            return super().__call__(*args, **kwargs)
+        except StartError as error:
+            sys.exit(f"error: {error}")
+
+
+app = Commands(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Config = Annotated[Path | None, Option(help="A Serve config, such as configs/cag.yaml.")]
+Log = Annotated[Path, Argument(help="Questions as JSON Lines, CSV or plain lines.")]
+Url = Annotated[str, Option(envvar="CAG_URL", help="The running server.")]
+Key = Annotated[str | None, Option(envvar="CAG_API_KEY", help="An API key, if the server has keys.")]
+LOCAL = "http://127.0.0.1:8000"
+
+
+def _args(config: Path | None) -> dict[str, Any]:
+    from cag_serve.settings import read_config
+
+    return read_config(config)["applications"][0].get("args") or {} if config else {}
+
+
+def settings_from(config: Path | None, **cache: Any) -> "Settings":
+    from cag_serve.settings import Settings
+
+    args = _args(config)
+    return Settings.from_args(args | {"cache": args.get("cache", {}) | cache})
+
+
+@app.command()
+def run(
+    docs: Annotated[list[Path] | None, Option(help="A folder or file to answer from; repeatable.")] = None,
+    config: Config = None,
+    model: Annotated[str | None, Option(help="The model to load, or to ask for upstream.")] = None,
+    base_url: Annotated[str | None, Option(help="An OpenAI-compatible server to generate with.")] = None,
+    api_key_env: Annotated[str | None, Option(help="The variable that holds its key.")] = None,
+    shadow: Annotated[bool, Option("--shadow", help="Always generate; record what would have hit.")] = False,
+    data_dir: Annotated[Path | None, Option(help="Where the cache is kept.  [default: .cag]")] = None,
+    host: str | None = None,
+    port: int | None = None,
+) -> None:
+    """Start the server."""
+    from cag_serve.commands.run import config_for, run
+    from cag_serve.settings import read_config
+
+    serving = read_config(config) if config else config_for({"knowledge": {"sources": []}})
+    args = serving["applications"][0].setdefault("args", {})
+    for section, given in (
+        (args, {"data_dir": data_dir and str(data_dir)}),
+        (args.setdefault("knowledge", {}), {"sources": docs and [str(path) for path in docs]}),
+        (args.setdefault("model", {}), {"name": model, "base_url": base_url, "api_key_env": api_key_env}),
+        (args.setdefault("cache", {}), {"shadow": shadow}),
+        (serving.setdefault("http_options", {}), {"host": host, "port": port}),
+    ):
+        section.update({name: value for name, value in given.items() if value})
+    run(serving)
+
+
+@app.command()
+def fetch(config: Config = None, training: Annotated[bool, Option(help="Also the verifier's base model.")] = False) -> None:
+    """Download the models, so that serving needs no network."""
+    from cag_serve.commands.run import fetch_models
+
+    fetch_models(settings_from(config), training)
+
+
+@app.command()
+def ask(question: str, url: Url = LOCAL, key: Key = None) -> None:
+    """Ask a running server one question."""
+    from cag_serve.commands.ask import ask
+    from cag_serve.commands.client import Client
+
+    ask(Client(url, key), question)
+
+
+@app.command()
+def replay(
+    log: Annotated[Path, Argument(help="Questions with answers or labels, as JSON Lines or CSV.")],
+    config: Config = None,
+    budget: Annotated[list[float] | None, Option(help="An error budget to try; repeatable.")] = None,
+    shuffle: Annotated[bool, Option("--shuffle", help="For a log that is sorted by topic.")] = False,
+    seed: int = 0,
+    per_day: Annotated[float | None, Option(min=1, help="Questions a day, so that TTLs run.")] = None,
+    distinct_label: Annotated[str | None, Option(help="A label whose rows share no answer.")] = None,
+    plot: Path = Path("replay.png"),
+    json: Annotated[bool, Option("--json", help="Print the counts as JSON.")] = False,
+) -> None:
+    """Measure hits and wrong hits on a log, with no model and no server."""
+    from cag_serve.commands.logs import read_log
+
+    rows = read_log(log)
+    budgets = [settings_from(config, error_budget=each) for each in budget or []] or [settings_from(config)]
+    from cag_serve.commands.replay import with_answers
+    from cag_serve.commands.replay_report import report
+
+    if shuffle:
+        random.Random(seed).shuffle(rows)
+    report(with_answers(rows, distinct_label), budgets, per_day, plot, json)
+
+
+@app.command()
+def warm(
+    log: Annotated[Path | None, Argument(help="Questions; with --pin, questions and answers.")] = None,
+    pin: Annotated[bool, Option("--pin", help="Store the file's own answers, pinned.")] = False,
+    documents: Annotated[int, Option(help="Questions to write for each document not yet cited.")] = 0,
+    limit: Annotated[int, Option(help="How many of a log's most asked questions.")] = 1000,
+    system: Annotated[str | None, Option(help="The system prompt that your clients send.")] = None,
+    tenant: Annotated[str, Option(help="Whose entries --pin makes.")] = "default",
+    url: Url = LOCAL,
+    key: Key = None,
+) -> None:
+    """Fill a running server's cache."""
+    from cag_serve.commands.client import Client
+    from cag_serve.commands.logs import read_log
+    from cag_serve.commands.warm import for_new_documents, most_asked, warm
+
+    if not log and not documents:
+        raise StartError("give a log, or --documents N")
+    client, rows = Client(url, key), read_log(log) if log else []
+    rows = rows if pin else most_asked(rows, limit)
+    warm(client, rows + (for_new_documents(client, documents) if documents else []), system, pin, tenant)
+
+
+@app.command()
+def analyze(
+    log: Log,
+    out: Path = Path("analysis.html"),
+    config: Config = None,
+    seconds: Annotated[float, Option(min=0, help="What one generation takes.")] = 2.0,
+    cost: Annotated[float, Option(min=0, help="What one generation costs.")] = 0.002,
+) -> None:
+    """Report how repetitive a log is, as one HTML page."""
+    from cag_serve.commands.logs import read_log
+
+    rows = read_log(log)
+    from cag_serve.commands.analyze import analyze
+
+    analyze(rows, log.name, settings_from(config), seconds, cost, out)

@@ -1,0 +1,118 @@
+"""Starts the server on a Ray that stays on this machine."""
+
+import os
+import secrets
+import signal
+import socket
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cag_serve.errors import StartError
+from cag_serve.network import require_keys_beyond_loopback
+from cag_serve.settings import Settings
+from cag_serve.training import BASE_MODELS
+
+BEHIND_HAPROXY = {"runtime_env": {"env_vars": {"RAY_SERVE_ENABLE_HA_PROXY": "1"}}}
+
+
+def config_for(args: dict[str, Any], host: str = "127.0.0.1", port: int = 8000) -> dict[str, Any]:
+    return {
+        "http_options": {"host": host, "port": port},
+        "controller_options": BEHIND_HAPROXY,
+        "applications": [{"name": "cag", "import_path": "cag_serve.app:build", "args": args}],
+    }
+
+
+def local_ray_environment(folder: Path) -> dict[str, str]:
+    """For a Ray whose HOME is `folder`: no usage report, no metadata probe, a token on each port."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")  # its absence is what starts the probe
+    haproxy = {
+        "CONFIG_FILE_LOC": "haproxy.cfg",
+        "SOCKET_PATH": "admin.sock",
+        "METRICS_SOCKET_PATH": "metrics.sock",
+        "EXPORTER_SOCKET_PATH": "exporter.sock",
+        "SERVER_STATE_FILE": "server-state",
+        "SERVER_STATE_BASE": "",
+    }
+    return {f"RAY_SERVE_HAPROXY_{name}": str(folder / file) for name, file in haproxy.items()} | {
+        "CAG_REAL_HOME": str(Path.home()),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_SERVE_HAPROXY_METRICS_ENABLED": "0",
+        "RAY_SERVE_HAPROXY_METRICS_PORT": str(free_port()),
+        "RAY_SERVE_HAPROXY_STATS_PORT": str(free_port()),
+        "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "0",
+        "RAY_DEDUP_LOGS": "0",
+        "VLLM_NO_USAGE_STATS": "1",
+        "VLLM_HOST_IP": "127.0.0.1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+    }
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def fetch_models(settings: Settings, training: bool = False) -> None:
+    """Downloads and converts here, where progress shows, what the replica will then find ready."""
+    from cag_serve import models
+    from cag_serve.encoders.loading import has_cuda
+    from cag_serve.engines.loading import engine_kind, model_name
+
+    cache, reranker = settings.cache, settings.knowledge.reranker
+    if has_cuda():  # only download: this process must not take the card's memory from the replica
+        for name in filter(None, {cache.embedder, cache.judge, cache.verifier, reranker}):
+            download(name)
+    else:
+        models.load_embedder(settings)
+        models.load_verifier(settings, models.load_entailment(settings))
+        models.load_reranker(settings)
+    for model in filter(None, (settings.model, settings.agent.planner)):
+        if engine_kind(model) != "openai":
+            download(model_name(model), "model.name: ")
+    if training:
+        download(BASE_MODELS["english"])
+
+
+def download(name: str, key: str = "") -> None:
+    from huggingface_hub import snapshot_download
+
+    if not Path(name).is_dir():
+        try:
+            snapshot_download(name, allow_patterns=["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"])
+        except (OSError, ValueError) as error:
+            raise StartError(f"{key}cannot fetch {name}: {str(error).splitlines()[0]}") from None
+
+
+def run(config: dict[str, Any]) -> None:
+    settings = Settings.from_args(config["applications"][0].get("args") or {})
+    http = config.setdefault("http_options", {})
+    host, port = http.setdefault("host", "127.0.0.1"), http.setdefault("port", 8000)
+    require_keys_beyond_loopback(host, settings)
+    try:
+        socket.create_server((host, port)).close()
+    except OSError as error:
+        raise StartError(f"cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}") from None
+    if missing := [source for source in settings.knowledge.sources if not source.exists()]:
+        raise StartError(f"knowledge.sources: {missing[0]} does not exist")
+    fetch_models(settings)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A short path: a Unix socket's may have only 107 characters.
+    with tempfile.TemporaryDirectory(prefix="cag", dir="/tmp") as scratch:
+        folder = Path(scratch)
+        os.environ.update(local_ray_environment(folder))
+        (folder / "config.yaml").write_text(yaml.safe_dump(config))
+        from cag_serve import app  # Ray reads its environment on import
+
+        ready = f"cag_serve is serving on http://{host}:{port}/v1 (dashboard: http://{host}:{port}/dashboard)"
+        try:
+            app.run(folder / "config.yaml", folder, lambda: print(ready, flush=True))
+        except KeyboardInterrupt:
+            print("cag_serve has stopped")

@@ -1,0 +1,62 @@
+"""The baseline: a cache that serves its nearest question above a fixed cosine."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cag_serve.commands.logs import Row
+from cag_serve.commands.replay import Tally
+from cag_serve.encoders.base import Vectors
+
+THRESHOLDS = (0.7, 0.75, 0.8, 0.83, 0.86, 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99)
+BLOCK = 512
+
+
+def leaders(vectors: Vectors, thresholds: Sequence[float]) -> dict[float, list[int]]:
+    """For each vector in turn, the earlier one that it would hit; itself if it is stored."""
+    found = {threshold: list(range(len(vectors))) for threshold in thresholds}
+    for start in range(0, len(vectors), BLOCK):
+        block = vectors[start : start + BLOCK] @ vectors[: start + BLOCK].T
+        for i, scores in enumerate(block, start):
+            near = np.flatnonzero(scores[:i] >= min(thresholds))
+            ranked = near[np.argsort(-scores[near])].tolist()
+            for threshold, leader in found.items():
+                stored = next((j for j in ranked if leader[j] == j), None)
+                if stored is not None and scores[stored] >= threshold:
+                    leader[i] = stored
+    return found
+
+
+def fixed_thresholds(
+    rows: list[Row], vector_of: Callable[[str], Vectors], truth: Callable[[Row, str], bool]
+) -> dict[float, Tally]:
+    first: dict[str, Row] = {}
+    for row in rows:
+        first.setdefault(row.question, row)
+    stored, place = list(first.values()), {question: i for i, question in enumerate(first)}
+    tallies = {}
+    for threshold, leader in leaders(np.array([vector_of(q) for q in first]), THRESHOLDS).items():
+        tallies[threshold] = tally = Tally()
+        for row in rows:
+            served = stored[leader[place[row.question]]]
+            tier = "miss" if served is row else "exact" if served.question == row.question else "semantic"
+            tally.count(tier, tier == "miss" or truth(row, served.answer or ""))
+        tally.generations = tally.requests - tally.hits
+    return tallies
+
+
+def plot(ours: dict[float, Tally], fixed: dict[float, Tally], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for name, tallies, text in (("fixed cosine threshold", fixed, "{:g}"), ("cag_serve", ours, "budget {:.1%}")):
+        points = {key: (100 * tally.error, 100 * tally.saved) for key, tally in tallies.items()}
+        axes.plot(*zip(*points.values()), "o-", label=name)
+        for key, point in points.items():
+            axes.annotate(text.format(key), point, xytext=(5, -10), textcoords="offset points", fontsize=8)
+    axes.set(xlabel="wrong answers, % of hits", ylabel="generations saved, %", xlim=(0, None), ylim=(0, 100))
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower right")
+    figure.savefig(path, dpi=130)

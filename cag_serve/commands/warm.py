@@ -1,0 +1,48 @@
+"""Fills a running server's cache ahead of its users."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from rich.progress import track
+
+from cag_serve.commands.client import Client
+from cag_serve.commands.logs import Row
+from cag_serve.errors import StartError
+
+AT_ONCE = 4
+
+
+def most_asked(rows: list[Row], limit: int) -> list[Row]:
+    by_text = {repr(row.messages): row for row in rows}
+    return [by_text[text] for text, _ in Counter(repr(row.messages) for row in rows).most_common(limit)]
+
+
+def for_new_documents(client: Client, count: int) -> list[Row]:
+    """Questions that the server's model writes for each document that no answer cites yet."""
+    documents: list[dict[str, Any]] = []
+    while page := client.call(f"/cag/documents?limit=1000&offset={len(documents)}")["data"]:
+        documents += page
+    new = track([d["id"] for d in documents if not d["wordings"]], "Writing questions")
+    written = (client.call("/cag/questions", {"document": id, "count": count})["questions"] for id in new)
+    return [Row(question) for questions in written for question in questions if question]
+
+
+def warm(client: Client, rows: list[Row], system: str | None, pin: bool, tenant: str) -> None:
+    if pin and (bare := next((row for row in rows if not row.answer), None)):
+        raise StartError(f"--pin needs an answer for {bare.question!r}")
+
+    def send(row: Row) -> str:
+        body = {"messages": ([{"role": "system", "content": system}] if system else []) + row.messages}
+        if pin:
+            client.call("/cag/entries", {"tenant": tenant, "request": body, "answer": row.answer})
+            return "pinned"
+        cag = client.call("/v1/chat/completions", body | {"cag": {"read_only": True}})["cag"]
+        return "already cached" if cag["cache"] in ("exact", "semantic") else "stored" if cag["entry_id"] else "not storable"
+
+    pool = ThreadPoolExecutor(AT_ONCE)
+    try:
+        outcomes = Counter(track(pool.map(send, rows), "Warming", len(rows)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) or "Nothing to warm.")

@@ -1,0 +1,59 @@
+"""An encoder under torch, for a GPU. Needs neither Ray, FAISS nor pydantic."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from cag_serve.encoders.base import Encoder, Text, Vectors
+
+BATCH = 64
+
+
+def _precision(device: str) -> torch.dtype:
+    return torch.float16 if device.startswith("cuda") else torch.float32
+
+
+class TorchEmbedder(Encoder):
+    def __init__(self, source: str, device: str) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        options = {"dtype": _precision(device)}
+        self._model = SentenceTransformer(source, device=device, model_kwargs=options)
+        self._busy = threading.Lock()  # a fast tokenizer is not safe to share between threads
+        tokenizer = self._model.tokenizer.backend_tokenizer
+        super().__init__(tokenizer, self._model.max_seq_length or 512, [])
+
+    def __call__(self, texts: Sequence[Text]) -> Vectors:
+        with self._busy:
+            vectors = self._model.encode([str(text) for text in texts], batch_size=BATCH)
+        return np.asarray(vectors, dtype=np.float32)
+
+
+class TorchClassifier(Encoder):
+    def __init__(self, source: str, device: str) -> None:
+        model = AutoModelForSequenceClassification.from_pretrained(source, dtype=_precision(device))
+        self._model = model.to(device).eval()
+        self._batcher = AutoTokenizer.from_pretrained(source)
+        self._busy = threading.Lock()
+        labels = [label for _, label in sorted(model.config.id2label.items())]
+        max_tokens = min(self._batcher.model_max_length, 512)
+        super().__init__(self._batcher.backend_tokenizer, max_tokens, labels)
+
+    def __call__(self, texts: Sequence[Text]) -> Vectors:
+        batches = [texts[start : start + BATCH] for start in range(0, len(texts), BATCH)]
+        return np.concatenate([self._run(batch) for batch in batches])
+
+    def _run(self, pairs: Sequence[Text]) -> Vectors:
+        with self._busy, torch.inference_mode():
+            tokens = self._batcher(
+                list(pairs),
+                padding=True,
+                truncation=True,
+                max_length=self.max_tokens,
+                return_tensors="pt",
+            )
+            logits: Vectors = self._model(**tokens.to(self._model.device)).logits.float().cpu().numpy()
+        return logits

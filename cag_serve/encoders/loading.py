@@ -1,0 +1,58 @@
+"""Finds an encoder by name or folder, converting it for the CPU on first use."""
+
+import ctypes.util
+import hashlib
+import logging
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+from huggingface_hub import cached_assets_path
+
+from cag_serve.encoders.base import Encoder, Kind
+from cag_serve.encoders.onnx import MODEL_FILE, OnnxEncoder
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def has_cuda() -> bool:
+    if not ctypes.util.find_library("cuda"):
+        return False  # spares a machine with no driver the import of torch
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def identity(source: str) -> str:
+    """Changes when the model does: a name, or a folder's name with its files' sizes and dates."""
+    folder = Path(source)
+    if not folder.is_dir():
+        return source
+    files = sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in folder.iterdir())
+    return f"{folder.name}@{hashlib.sha256(repr(files).encode()).hexdigest()[:12]}"
+
+
+def load_encoder(source: str, kind: Kind) -> Encoder:
+    return _load(source, kind, identity(source))
+
+
+@cache
+def _load(source: str, kind: Kind, version: str) -> Encoder:
+    if has_cuda():
+        from cag_serve.encoders.cuda import TorchClassifier, TorchEmbedder
+
+        return (TorchEmbedder if kind == "embedding" else TorchClassifier)(source, "cuda")
+    if (Path(source) / MODEL_FILE).exists():
+        return OnnxEncoder(Path(source))
+    folder = cached_assets_path("cag_serve", "onnx") / version.replace("/", "--")
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            from cag_serve.encoders.export import export
+
+            log.info("Fetching %s and converting it to ONNX (once)", source)
+            unfinished = Path(f"{folder}.part")
+            unfinished.mkdir(exist_ok=True)
+            export(source, kind, unfinished)
+            unfinished.rename(folder)
+    return OnnxEncoder(folder)

@@ -1,0 +1,44 @@
+"""An encoder on the CPU: INT8 weights under ONNX Runtime."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer
+
+from cag_serve.encoders.base import Encoder, Text, Vectors
+
+MODEL_FILE = "model_int8.onnx"
+FACTS_FILE = "encoder.json"
+
+
+class OnnxEncoder(Encoder):
+    def __init__(self, folder: Path) -> None:
+        facts = json.loads((folder / FACTS_FILE).read_text())
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        super().__init__(tokenizer, facts["max_tokens"], facts["labels"])
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(self.max_tokens)
+        self._truncating = tokenizer
+        options = onnxruntime.SessionOptions()
+        # Requests supply the parallelism; a thread pool of its own would spin against theirs.
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(folder / MODEL_FILE, options)
+        self._inputs = [feed.name for feed in self._session.get_inputs()]
+
+    def __call__(self, texts: Sequence[Text]) -> Vectors:
+        # One at a time: INT8 scales by batch, so a neighbour would change a text's result.
+        return np.concatenate([self._run(text) for text in texts])
+
+    def _run(self, text: Text) -> Vectors:
+        tokens = self._truncating.encode(*((text,) if isinstance(text, str) else text))
+        columns = {
+            "input_ids": tokens.ids,
+            "attention_mask": tokens.attention_mask,
+            "token_type_ids": tokens.type_ids,
+        }
+        feed = {name: np.array([columns[name]], dtype=np.int64) for name in self._inputs}
+        output: Vectors = self._session.run(None, feed)[0]
+        return output

@@ -1,0 +1,48 @@
+"""Picks and loads the engine that the settings ask for."""
+
+from importlib.util import find_spec
+
+from cag_serve.encoders.loading import has_cuda
+from cag_serve.engines.base import Engine
+from cag_serve.engines.decoder import Decoder
+from cag_serve.errors import StartError
+from cag_serve.settings import ModelSettings
+
+GPU_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
+CPU_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+def engine_kind(settings: ModelSettings) -> str:
+    if settings.engine != "auto":
+        return settings.engine
+    return "vllm" if find_spec("vllm") and has_cuda() else "transformers"
+
+
+def model_name(settings: ModelSettings) -> str:
+    return settings.name or (GPU_MODEL if has_cuda() else CPU_MODEL)
+
+
+def load_engine(settings: ModelSettings) -> Engine:
+    kind, name = engine_kind(settings), model_name(settings)
+    if kind == "openai":
+        from cag_serve.engines.openai import OpenAIEngine
+
+        return OpenAIEngine(settings)
+    if kind == "vllm" and not find_spec("vllm"):
+        raise StartError("model.engine: vllm is not installed; it comes with the gpu extra")
+
+    from cag_serve.engines.local import LocalEngine
+    from cag_serve.engines.transformers import TransformersDecoder
+    from cag_serve.engines.vllm import VllmDecoder
+    from cag_serve.engines.vocabulary import Vocabulary
+
+    try:
+        vocabulary = Vocabulary(name)
+        decoder: Decoder = (
+            VllmDecoder(name, settings)
+            if kind == "vllm"
+            else TransformersDecoder(name, vocabulary, settings.context)
+        )
+    except (OSError, ValueError) as error:
+        raise StartError(f"model.name: cannot load {name}: {error}") from None
+    return LocalEngine(name, vocabulary, decoder, settings.max_tokens)

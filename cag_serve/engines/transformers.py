@@ -1,0 +1,106 @@
+"""A decoder on Hugging Face transformers: slow, and runs anywhere."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator
+
+import torch
+from transformers import AutoModelForCausalLM, DynamicCache
+
+from cag_serve.engines.decoder import Sampling, Token
+from cag_serve.engines.masks import Mask, Masks
+from cag_serve.engines.sampler import Sampler, scored
+from cag_serve.engines.vocabulary import Vocabulary
+from cag_serve.workers import CORES, Pool
+
+BLOCK = 256  # tokens a pass: bounds the memory of logits, and the wait for a cancellation
+AT_ONCE = 4  # requests that take turns; each holds a key-value cache
+
+
+class TransformersDecoder:
+    def __init__(self, name: str, vocabulary: Vocabulary, context: int) -> None:
+        cuda = torch.cuda.is_available()
+        abilities = torch.cpu.get_capabilities()
+        half = cuda or abilities.get("avx512_bf16") or abilities.get("amx_bf16")
+        model = AutoModelForCausalLM.from_pretrained(
+            name, dtype=torch.bfloat16 if half else torch.float32
+        )
+        self._model = model.to("cuda" if cuda else "cpu").eval()
+        self.context = min(context, getattr(model.config, "max_position_embeddings", context))
+        self.literal_tokens = self.context // 2
+        self._vocabulary, self._masks = vocabulary, Masks(vocabulary)
+        self._turns = asyncio.Semaphore(AT_ONCE)
+        self._thread = Pool("model", 1, niceness=10)
+        self._thread.submit(torch.set_num_threads, CORES)
+
+    async def sample(
+        self, prompt: list[int], sampling: Sampling, tenant: str
+    ) -> AsyncGenerator[Token, None]:
+        async with self._turns:
+            mask = await self._thread.run(self._mask, sampling)
+            sampler = Sampler(sampling, len(self._vocabulary))
+            cache = await self._read(prompt[:-1])
+            # A literal's usual tokens are a draft: one pass gives the logits for a block of them.
+            draft = deque(sampling.literal.tokens if sampling.literal else ())
+            last, left = prompt[-1], sampling.max_tokens
+
+            def step() -> list[Token]:
+                guesses = [draft.popleft() for _ in range(min(BLOCK, len(draft), left - 1))]
+                chosen = []
+                rows = self._logits([last, *guesses], cache)
+                for logits, guess in zip(rows, [*guesses, None], strict=True):
+                    favoured = guess if guess is not None or not draft else draft.popleft()
+                    id = sampler.choose(logits, mask.allowed() if mask else None, favoured)
+                    wanted = sampling.logprobs
+                    chosen.append(Token(id) if wanted is None else scored(logits, id, wanted))
+                    if id in self._vocabulary.ends:
+                        break
+                    if mask:
+                        mask.advance(id)
+                    if id != favoured:
+                        draft.clear()
+                        if unused := len(rows) - len(chosen):
+                            cache.crop(-unused)
+                        break
+                return chosen
+
+            while left > 0:
+                for token in await self._thread.run(step):
+                    yield token
+                    if token.id in self._vocabulary.ends:
+                        return
+                    last, left = token.id, left - 1
+
+    async def score(self, prompt: list[int], tokens: list[int], top: int, tenant: str) -> list[Token]:
+        def block(start: int) -> list[Token]:
+            rows = self._logits(inputs[start : start + BLOCK], cache)
+            return [scored(row, tokens[start + i], top) for i, row in enumerate(rows)]
+
+        async with self._turns:
+            cache, inputs = await self._read(prompt[:-1]), [prompt[-1], *tokens[:-1]]
+            starts = range(0, len(tokens), BLOCK)
+            return [token for start in starts for token in await self._thread.run(block, start)]
+
+    def is_dead(self) -> bool:
+        return False
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    def _mask(self, sampling: Sampling) -> Mask | None:
+        if sampling.literal:
+            return self._masks.for_literal(sampling.literal)
+        return self._masks.for_schema(sampling.schema) if sampling.schema else None
+
+    async def _read(self, prompt: list[int]) -> DynamicCache:
+        cache = DynamicCache(config=self._model.config)
+        for start in range(0, len(prompt), BLOCK):
+            await self._thread.run(self._logits, prompt[start : start + BLOCK], cache, 1)
+        return cache
+
+    @torch.no_grad()
+    def _logits(self, ids: list[int], cache: DynamicCache, last: int = 0) -> torch.Tensor:
+        inputs = torch.tensor([ids], device=self._model.device)
+        output = self._model(inputs, past_key_values=cache, use_cache=True, logits_to_keep=last)
+        logits: torch.Tensor = output.logits[0, :, : len(self._vocabulary)].float().cpu()
+        return logits

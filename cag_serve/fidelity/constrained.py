@@ -1,0 +1,49 @@
+"""Decodes an answer under an Outlines guide that allows no other text."""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+
+from cag_serve.engines.base import Delta
+from cag_serve.engines.decoder import Literal, Sampling, Token
+from cag_serve.engines.local import LocalEngine
+from cag_serve.engines.vocabulary import Vocabulary
+from cag_serve.request import Request
+
+
+async def decode(engine: LocalEngine, text: str, request: Request) -> AsyncGenerator[Delta, None]:
+    """`request` is what the answer was generated from, so the logprobs are the model's own."""
+    prompt = await engine.encode(request)
+    tokens = _tokens(engine, text, prompt, request)
+    async with aclosing(engine.write(tokens, len(prompt), [], request.logprobs)) as deltas:
+        async for delta in deltas:
+            yield delta
+
+
+async def _tokens(
+    engine: LocalEngine, text: str, prompt: list[int], request: Request
+) -> AsyncGenerator[Token, None]:
+    decoder, vocabulary, context = engine.decoder, engine.vocabulary, list(prompt)
+    for literal in _segments(vocabulary, text, min(decoder.literal_tokens, decoder.context // 2)):
+        left = len(literal.text.encode())
+        room = min(left, decoder.context * 3 // 4)  # the longest spelling is a token a byte
+        sampling = Sampling(max_tokens=room, logprobs=request.logprobs, literal=literal)
+        window = context[room - decoder.context :]
+        async with aclosing(decoder.sample(window, sampling, request.tenant)) as tokens:
+            async for token in tokens:
+                yield token
+                context.append(token.id)
+                left -= len(vocabulary.join([token.id]))
+                if left <= 0:
+                    break
+    yield Token(vocabulary.end)
+
+
+def _segments(vocabulary: Vocabulary, text: str, size: int) -> Iterator[Literal]:
+    """Runs of about `size` tokens that end between characters."""
+    ids, start = vocabulary.encode_exactly(text), 0
+    for end in range(1, len(ids) + 1):
+        continues = end < len(ids) and vocabulary.bytes[ids[end]][0] & 0xC0 == 0x80
+        if end == len(ids) or (end - start >= size and not continues):
+            piece = vocabulary.join(ids[start:end]).decode(errors="ignore")
+            yield Literal(piece, tuple(ids[start:end]))
+            start = end

@@ -1,0 +1,53 @@
+"""The decoding modes, as far as OpenAI's API can express them."""
+
+import json
+from collections.abc import AsyncGenerator
+from functools import cache
+
+from tokenizers import Tokenizer
+
+from cag_serve.engines.base import Delta, Engine, complete
+from cag_serve.fidelity.prompt import END, repeating
+from cag_serve.fidelity.wrap import json_format
+from cag_serve.request import Request
+
+MAX_BIAS_ENTRIES = 300  # within what hosted servers accept
+
+
+@cache
+def tokenizer_of(name: str) -> Tokenizer:
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(name).backend_tokenizer
+
+
+def biased(
+    engine: Engine, text: str, request: Request, strength: float, tokenizer: str | None
+) -> AsyncGenerator[Delta, None]:
+    """The API has flat bias only, and that needs the upstream's token ids."""
+    options = {"temperature": 0.1, "stop": [END]}
+    cap = len((text + END).encode())
+    if tokenizer:
+        ids = tokenizer_of(tokenizer).encode(text + END, add_special_tokens=False).ids
+        bias = {str(id): strength for id in list(dict.fromkeys(ids))[:MAX_BIAS_ENTRIES]}
+        options, cap = options | {"logit_bias": bias}, len(ids) + 16
+    asking = repeating(text, request, options=options, max_tokens=cap, stream=request.stream)
+    return engine.generate(asking)
+
+
+async def constrained(engine: Engine, text: str, request: Request) -> AsyncGenerator[Delta, None]:
+    """A schema with one possible value is the constraint that compatible servers share."""
+    schema = {
+        "type": "object",
+        "properties": {"text": {"type": "string", "enum": [text]}},
+        "required": ["text"],
+        "additionalProperties": False,
+    }
+    options = {"response_format": json_format(schema)}
+    asking = repeating(text, request, options=options, max_tokens=len(json.dumps(text)) + 32)
+    choice, usage = await complete(engine, asking)
+    try:
+        written = str(json.loads(choice.text)["text"])
+    except (ValueError, LookupError, TypeError):
+        written = choice.text
+    yield Delta(written, usage=usage)

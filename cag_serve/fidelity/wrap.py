@@ -1,0 +1,85 @@
+"""Puts an answer in one field of a client's JSON schema; the model writes the other fields."""
+
+import json
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from cag_serve.engines.base import Delta, Engine, Usage, assemble, complete
+from cag_serve.errors import ApiError
+from cag_serve.reply import Outcome
+from cag_serve.request import Request
+
+
+def json_format(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+
+
+def check_schema(field: str, schema: Any) -> None:
+    try:
+        Draft202012Validator.check_schema(schema)
+        usable = isinstance(schema, dict) and field in schema.get("properties", {})
+    except SchemaError:
+        usable = False
+    if not usable:
+        message = f"cag.wrap needs a json_schema response_format with the property {field!r}."
+        raise ApiError(400, message, param="cag.wrap")
+
+
+async def wrapped(
+    engine: Engine, deltas: AsyncGenerator[Delta, None], request: Request, outcome: Outcome
+) -> AsyncGenerator[Delta, None]:
+    assert request.controls.wrap
+    field, schema = request.controls.wrap
+    async with aclosing(deltas):
+        choices, usage = assemble([delta async for delta in deltas])
+    outcome.fidelity = outcome.fidelity and "constrained"
+    for index, choice in enumerate(choices):
+        others, spent = await _other_fields(engine, choice.text, request, field, schema)
+        # The answer never passes through the model here, so it cannot drift.
+        values = others | {field: choice.text}
+        ordered = {name: values[name] for name in schema["properties"] if name in values} | values
+        _validate(ordered, schema)
+        text = json.dumps(ordered, ensure_ascii=False)
+        yield Delta(text, index, finish=choice.finish, usage=spent)
+    yield Delta(usage=usage)
+
+
+async def _other_fields(
+    engine: Engine, answer: str, request: Request, field: str, schema: dict[str, Any]
+) -> tuple[dict[str, Any], Usage]:
+    properties = {name: value for name, value in schema["properties"].items() if name != field}
+    if not properties:
+        return {}, Usage()
+    required = [name for name in schema.get("required", []) if name != field]
+    rest = {"additionalProperties": False} | schema | {"properties": properties, "required": required}
+    task = f"Describe your answer as JSON with these fields: {json.dumps(properties)}"
+    turns = [{"role": "assistant", "content": answer}, {"role": "user", "content": task}]
+    asking = Request(
+        request.messages + turns,
+        tenant=request.tenant,
+        model=request.model,
+        options={"response_format": json_format(rest)},
+    )
+    choice, usage = await complete(engine, asking)
+    try:
+        return dict(json.loads(choice.text)), usage
+    except (ValueError, TypeError):
+        raise ApiError(502, "The model did not complete the schema's other fields.") from None
+
+
+def _validate(value: dict[str, Any], schema: dict[str, Any]) -> None:
+    # An empty registry: a client's `$ref` must not make the server fetch a URL.
+    validator = Draft202012Validator(schema, registry=Registry())
+    try:
+        problem = best_match(validator.iter_errors(value))
+    except (Unresolvable, RecursionError):
+        raise ApiError(400, "The schema has a $ref that leads nowhere.", param="cag.wrap") from None
+    if problem:
+        message = f"The answer does not fit the schema at {problem.json_path}: {problem.validator}."
+        raise ApiError(400, message, param="cag.wrap")

@@ -1,0 +1,78 @@
+"""Cuts Markdown into chunks that never cross a heading."""
+
+import re
+from collections.abc import Iterator
+
+from markdown_it import MarkdownIt
+
+from cag_serve.knowledge.documents import Chunk, Document
+
+CHUNK_BYTES = 1100  # about 250 tokens of English or 370 characters of Chinese
+
+_PARSER = MarkdownIt().disable("inline")
+_ANCHOR = re.compile(r"\s*\{\s*[#.:][^{}]*\}\s*$")
+_BREAKS = [
+    re.compile(pattern)
+    for pattern in (r"(?<=\n\n)", r"(?<=[.?!]\s)|(?<=[。？！；])", r"(?<=\n)", r"(?<=\s)", r"(?<=.)")
+]
+_TABLE_HEAD = re.compile(r"^\|.*\n\|[ :|-]+\n", re.M)
+
+
+def first_heading(markdown: str) -> str | None:
+    return next((path[0] for path, _ in _sections(markdown[:4000]) if path), None)
+
+
+def chunk(document: Document, markdown: str) -> list[Chunk]:
+    chunks = (
+        Chunk.of(document, " > ".join(path), text)
+        for path, body in _sections(markdown)
+        for text in _with_table_heads(_pack(body))
+    )
+    return list({chunk.id: chunk for chunk in chunks}.values())
+
+
+def _sections(markdown: str) -> Iterator[tuple[list[str], str]]:
+    lines = re.split(r"\r\n|\r|\n", markdown)
+    tokens = _PARSER.parse(markdown)
+    path: dict[int, str] = {}
+    start = 0
+    headings = [
+        (int(token.tag[1]), token.map, _ANCHOR.sub("", inline.content))
+        for token, inline in zip(tokens, tokens[1:])
+        if token.type == "heading_open" and token.map
+    ]
+    for level, (first, after), title in [*headings, (0, [len(lines)] * 2, "")]:
+        body = "\n".join(lines[start:first]).strip()
+        if body or (path and level <= max(path)):  # a heading with nothing under it is content
+            yield list(path.values()), body or path[max(path)]
+        path = {above: text for above, text in path.items() if above < level} | {level: title[:300]}
+        start = after
+
+
+def _pack(text: str) -> Iterator[str]:
+    current, size = "", 0
+    for piece in _pieces(text, 0):
+        if size + len(piece.encode()) > CHUNK_BYTES and current.strip():
+            yield current.strip()
+            current, size = "", 0
+        current, size = current + piece, size + len(piece.encode())
+    if current.strip():
+        yield current.strip()
+
+
+def _pieces(text: str, level: int) -> Iterator[str]:
+    """Splits at the coarsest break that makes each piece fit."""
+    if len(text.encode()) <= CHUNK_BYTES:
+        yield text
+        return
+    is_table = level == 1 and text.lstrip().startswith("|")
+    for part in [text] if is_table else _BREAKS[level].split(text):
+        yield from _pieces(part, level + 1)
+
+
+def _with_table_heads(texts: Iterator[str]) -> Iterator[str]:
+    """Rows mean nothing without their header, so a table that is cut repeats it."""
+    head = ""
+    for text in texts:
+        yield head + text if text.startswith("|") and not _TABLE_HEAD.match(text) else text
+        head = next(reversed(_TABLE_HEAD.findall(text)), head)[:CHUNK_BYTES]

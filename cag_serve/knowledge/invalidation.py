@@ -1,0 +1,21 @@
+"""An order to stop serving some answers, or to erase someone's data."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["entry_id", "source", "prefix", "all", "erase"]
+
+
+@dataclass(frozen=True, slots=True)
+class Invalidation:
+    kind: Kind
+    value: str = ""
+    version: int = 0
+
+    def covers(self, sources: Iterable[str]) -> bool:
+        if self.kind == "source":
+            return self.value in sources
+        if self.kind == "prefix":
+            return any(source.startswith(self.value) for source in sources)
+        return self.kind == "all"

@@ -1,0 +1,106 @@
+"""Finds the chunks for a query: BM25 and vectors propose, a cross-encoder ranks."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from cag_serve.encoders.base import Encoder
+from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.documents import Access, Chunk
+from cag_serve.matching.embedder import Embedder
+from cag_serve.text.words import search_terms
+
+log = logging.getLogger(__name__)
+
+PROPOSED = 20  # by each index
+RERANKED = 10
+SPREAD = 7.0  # a chunk this far below the best, in logits, is left out
+QUERY_CHARACTERS = 1000
+_VERSION = re.compile(r"\d+(?:[.-]\d+)*")
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    chunks: list[Chunk]  # best first
+    scores: list[float]
+    floor: float  # the relevance that another chunk would have needed
+
+
+class Retriever:
+    def __init__(self, knowledge: KnowledgeBase, embedder: Embedder, load_reranker: Callable[[], Encoder | None]) -> None:
+        self._corpus, self._settings = knowledge.corpus, knowledge.settings
+        self._embedder, self._load_reranker = embedder, load_reranker
+        self._rerank = lru_cache(maxsize=50_000)(self._rerank_uncached)
+
+    @cached_property
+    def reranker(self) -> Encoder | None:
+        """Loaded when first needed: a cache in front of plain chat has no use for it."""
+        return self._load_reranker()
+
+    def search(self, query: str, access: Access, k: int | None = None) -> Found:
+        k = k or self._settings.top_k
+        scores = self._scores(query, access, since=-1, reranked=max(RERANKED, 2 * k))
+        ranked = sorted(scores, key=lambda chunk: -scores[chunk])[:k]
+        floor = max([self._settings.min_relevance] + [scores[best] - SPREAD for best in ranked[:1]])
+        kept = [chunk for chunk in ranked if scores[chunk] >= floor]
+        return Found(kept, [scores[c] for c in kept], scores[kept[-1]] if len(kept) == k else floor)
+
+    def newcomers(self, query: str, access: Access, floor: float, since: int) -> list[Chunk]:
+        """The chunks newer than version `since` that this search would now return."""
+        scores = self._scores(query, access, since, RERANKED)
+        return [chunk for chunk, score in scores.items() if score >= floor]
+
+    def _scores(self, query: str, access: Access, since: int, reranked: int) -> dict[Chunk, float]:
+        query = query[-QUERY_CHARACTERS:]
+        terms = self._corpus.rarity(search_terms(query))
+        cosines = self._by_vector(query, access)
+        fused: defaultdict[Chunk, float] = defaultdict(float)
+        for ranking in (self._corpus.by_words(terms, access, PROPOSED), cosines):
+            for rank, chunk in enumerate(ranking):
+                fused[chunk] += 1 / (10 + rank)
+        candidates = _of_named_version(sorted(fused, key=lambda chunk: -fused[chunk]), query)
+        return {
+            chunk: self._relevance(query, chunk, terms, cosines.get(chunk, 0.0))
+            for chunk in candidates[:reranked]
+            if chunk.version > since
+        }
+
+    def _by_vector(self, query: str, access: Access) -> dict[Chunk, float]:
+        try:
+            if self._embedder.knows_script(query):
+                return self._corpus.by_vector(self._embedder.vector(query), access, PROPOSED)
+        except Exception as error:
+            log.warning("The embedder failed (%r); retrieving by words only", error)
+        return {}
+
+    def _relevance(self, query: str, chunk: Chunk, terms: dict[str, float], cosine: float) -> float:
+        """On the reranker's scale, where 0 is an even chance of holding the answer."""
+        held = _terms_of(chunk.passage)
+        covered = sum(terms[term] for term in terms if term in held) / (sum(terms.values()) or 1)
+        reranker = self.reranker
+        if reranker and reranker.knows_script(query) and reranker.knows_script(chunk.text):
+            score = self._rerank(query, chunk.passage)
+            # A chunk with nearly every word of the query is never ruled out.
+            return max(score, self._settings.min_relevance + covered) if covered > 0.75 else score
+        return max(20 * covered - 8, 20 * cosine - 12)
+
+    def _rerank_uncached(self, query: str, passage: str) -> float:
+        assert self.reranker
+        return float(self.reranker([(query, passage)])[0, -1])
+
+
+@lru_cache(maxsize=2000)
+def _terms_of(passage: str) -> frozenset[str]:
+    return frozenset(search_terms(passage))
+
+
+def _of_named_version(candidates: list[Chunk], query: str) -> list[Chunk]:
+    """A question that names a document's version is not answered from other versions."""
+    named = set(_VERSION.findall(query))
+    versions = {chunk: set(_VERSION.findall(chunk.document.version or "")) for chunk in candidates}
+    if not any(named & version for version in versions.values()):
+        return candidates
+    return [chunk for chunk, version in versions.items() if not version or named & version]

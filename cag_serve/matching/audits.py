@@ -1,0 +1,95 @@
+"""Regenerates a sample of semantic hits, to measure the error and keep the risk model honest."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from cag_serve.cache.cache import Hit, Lookup
+from cag_serve.cache.entries import show_id
+from cag_serve.cache.generation import Generator
+from cag_serve.cache.review import ReviewQueue
+from cag_serve.matching.learner import Lesson
+
+log = logging.getLogger(__name__)
+
+BACKLOG = 8
+CONTROL_EVERY = 3  # audits that were not word for word
+
+
+class Auditor:
+    def __init__(self, generator: Generator, review: ReviewQueue, is_busy: Callable[[], bool]) -> None:
+        self.in_background = True
+        self._generator, self._review, self._is_busy = generator, review, is_busy
+        self._cache, self._counters = generator.cache, generator.counters
+        self._waiting: asyncio.Queue[Lookup] = asyncio.Queue(BACKLOG)
+        self._hits: Counter[str] = Counter()
+        self._reworded = 0
+        self._cache.learner.on_audit = self._report
+
+    def sample(self, lookup: Lookup) -> None:
+        """Queues a due audit. If live traffic leaves no room, the request itself is the audit."""
+        hit, request, settings = lookup.hit, lookup.request, self._cache.settings.cache
+        if hit and settings.shadow:
+            self._counters.add("would_hit", hit.candidate.tier)
+            lookup.withhold(f"shadow mode: it would have hit ({hit.candidate.tier})")
+        elif hit and hit.candidate.kind != "exact" and lookup.storable and not hit.wording.entry.pinned:
+            self._hits[request.tenant] += 1
+            count = self._hits[request.tenant]
+            if int(count * settings.audit_rate) == int((count - 1) * settings.audit_rate):
+                return
+            if self.in_background and not self._waiting.full():
+                self._waiting.put_nowait(replace(lookup, hit=None, audited=hit))
+            elif not request.controls.only_if_cached:
+                lookup.withhold("it was chosen for an audit")
+
+    async def run(self) -> None:
+        while True:
+            lookup = await self._waiting.get()
+            try:
+                await self._audit(lookup)
+            except Exception as error:
+                log.warning("An audit failed: %r", error)
+            finally:
+                self._waiting.task_done()
+
+    async def caught_up(self) -> None:
+        await self._waiting.join()
+
+    async def _audit(self, lookup: Lookup) -> None:
+        while self._is_busy():
+            await asyncio.sleep(0.002)
+        hit = lookup.audited
+        if not hit or hit.wording.status != "live":
+            return  # the sources have changed, so a difference would prove nothing
+        if lesson := await self._generator.unattended(lookup, "audit"):
+            self._cache.learner.submit(lesson)
+            self._reworded += lesson.answer.text != hit.answer.text
+            if self._reworded >= CONTROL_EVERY:
+                self._reworded = 0
+                await self._control(hit)
+
+    async def _control(self, hit: Hit) -> None:
+        """Asks a stored question again. Where the judge then sees a difference, the judge is wrong."""
+        if request := await self._cache.table.answers.request_of(hit.wording):
+            if answer := await self._generator.aside(request, "audit"):
+                await self._cache.learner.control(answer, hit.wording)
+
+    def _report(self, lesson: Lesson, agreed: bool) -> None:
+        assert lesson.audited
+        (hit, served), wording = lesson.audited, lesson.wording
+        self._counters.add("audits", hit.tier, "right" if agreed else "wrong")
+        if self._cache.settings.cache.shadow and not agreed:
+            self._counters.add("shadow", hit.tier, "wrong")
+        if not agreed and hit.kind != "exact":
+            self._review.add(
+                "audit",
+                wording.entry.tenant,
+                wording.user,
+                entry_id=show_id(hit.wording.entry.id),
+                question=wording.question,
+                cached_question=hit.wording.question,
+                answer=served.text,
+                fresh_answer=lesson.answer.text,
+            )

@@ -1,0 +1,107 @@
+"""What one tenant's traffic has taught: its risk models, its cut-off, its measured error."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cag_serve.matching.risk import SAFETY, RiskModel, interval, lowest_cutoff
+from cag_serve.matching.vote import Whitening
+
+LABELS_KEPT = 4000  # of each kind
+AUDITS_COUNTED = 1000
+RECENT = 1500  # would-be hits that the cut-off is set on
+
+# Three ways to a hit, each with the weights that hold until labels say otherwise.
+PRIORS = {
+    # The neighbours favour an entry; the evidence is `Ballot.evidence`.
+    "vote": RiskModel.prior([5, -5, 0, 0, 0, 0, 1, 0, 1, -2], [3] * 9 + [3]),
+    # The vote was close, and a trained verifier read the answer: both as logits.
+    "verified": RiskModel.prior([1, 0, 0], [0.3, 0.5, 1]),
+    # The question rewords one wording: doubt in entailment, in cosine, words changed, a rival.
+    "rewording": RiskModel.prior([-2, -1, -0.3, -5, 7.5], [0.6, 0.6, 0.6, 0.8, 0.9]),
+}
+LABELS_NEEDED = {"vote": 60, "verified": 40, "rewording": 0}
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    kind: str  # a key of PRIORS, "audit" for a sampled hit, or "control" for a repeated question
+    agreed: bool
+    evidence: list[float]
+    confidence: float | None = None
+    wording: int = 0  # the wording that the fresh answer became
+    candidate: int = 0  # the wording that would have been served
+
+
+class Experience:
+    def __init__(self, budget: float) -> None:
+        self.budget, self.cutoff = budget, 1 - SAFETY * budget
+        self.models = {kind: PRIORS[kind] for kind, needed in LABELS_NEEDED.items() if not needed}
+        self.whitening: Whitening | None = None
+        self.labels: defaultdict[str, deque[Label]] = defaultdict(lambda: deque(maxlen=LABELS_KEPT))
+        self.recent: deque[tuple[str, list[float]]] = deque(maxlen=RECENT)
+        self.count = self.fitted_at = self.whitened_at = 0
+        self.floor = 0.0
+
+    def chance(self, kind: str, evidence: list[float]) -> float:
+        model = self.models.get(kind)
+        return float(model.chance(evidence)[0]) if model else 0.0
+
+    def add(self, label: Label) -> None:
+        self.labels[label.kind].append(label)
+        self.count += 1
+        if label.kind != "vote" and not label.agreed and (label.confidence or 0) >= self.cutoff:
+            self.fitted_at = -LABELS_KEPT  # a wrong hit is acted on at once
+
+    def forget(self, kind: str) -> None:
+        self.labels.pop(kind, None)
+        self.models.pop(kind, None)
+
+    @property
+    def is_due(self) -> bool:
+        return self.count - self.fitted_at >= min(100, 5 + self.count // 10)
+
+    def refit(self, since_merged: Callable[[Label], bool]) -> None:
+        """`since_merged` tells whether the judge has since found a label's two answers the same."""
+        self.fitted_at = self.count
+        outcomes = {
+            kind: [(label, label.agreed or since_merged(label)) for label in list(labels)]
+            for kind, labels in list(self.labels.items())
+        }
+        controls = [agreed for _, agreed in outcomes.get("control", [])]
+        # The low end: a floor set too high would excuse real errors.
+        self.floor = min(interval(controls.count(False), len(controls), 0.6)[0], 0.5)
+        for kind, prior in PRIORS.items():
+            if (pairs := outcomes.get(kind)) and len(pairs) >= LABELS_NEEDED[kind]:
+                evidence = np.array([label.evidence for label, _ in pairs])
+                agreed = np.array([agreed for _, agreed in pairs])
+                self.models[kind] = prior.updated(evidence, agreed, self.floor)
+        self._set_cutoff(outcomes.get("audit", [])[-AUDITS_COUNTED // 4 :])
+
+    def measured_error(self) -> dict[str, Any]:
+        audits = list(self.labels["audit"])[-AUDITS_COUNTED:]
+        wrong = sum(not label.agreed for label in audits)
+        return error_report(wrong, len(audits)) | {"cutoff": self.cutoff, "judge_floor": self.floor}
+
+    def _set_cutoff(self, audits: list[tuple[Label, bool]]) -> None:
+        # If audits find more errors than were predicted, the models are off by that factor.
+        wrong = sum(not agreed for _, agreed in audits)
+        expected = sum(1 - (label.confidence or 1) * (1 - self.floor) for label, _ in audits)
+        budget = self.budget / max(1.0, (wrong + 3) / (expected + 3))
+        by_kind = defaultdict(list)
+        for kind, evidence in list(self.recent):
+            if kind in self.models:
+                by_kind[kind].append(evidence)
+        chances = [p for kind, rows in by_kind.items() for p in self.models[kind].chance(np.array(rows))]
+        if len(chances) >= 50:
+            self.cutoff = lowest_cutoff(chances, budget)
+        elif budget < self.budget:
+            self.cutoff = max(self.cutoff, 1 - SAFETY * budget)
+
+
+def error_report(wrong: int, audits: int) -> dict[str, Any]:
+    low, high = interval(wrong, audits)
+    return {"audits": audits, "wrong": wrong, "rate": wrong / audits if audits else None, "interval": [low, high]}

@@ -1,0 +1,162 @@
+"""Rules that no score overrides. Each names why two texts differ, or returns None."""
+
+from collections import Counter
+from itertools import combinations
+
+from cag_serve.matching.fingerprint import Fingerprint
+from cag_serve.text import lexicon
+
+SMALL_EDIT = 2  # words added and removed
+PROSE = 7  # content words
+_DIRECTIONS = ("to", "from", "than", "从", "到", "比")
+_IMPERSONAL = lexicon.CALENDAR | lexicon.QUANTITIES | {"not"}
+_OPEN_ENDED = frozenset({"what", "how", "much"})
+
+
+def conflict(a: Fingerprint, b: Fingerprint) -> str | None:
+    """Why `a` cannot be a rewording of `b`."""
+    terse = is_small_edit(a, b) or min(len(a.words), len(b.words)) < PROSE
+    if a.marks != b.marks or (terse and _counted_marks(a) != _counted_marks(b)):
+        return "a number, date, code, symbol or negation differs"
+    if not (a.names <= b.words and b.names <= a.words) or _capitals_differ(a, b):
+        return "a name or unit differs"
+    if a.payload.split() != b.payload.split() and (terse or a.opening == b.opening):
+        return "the text filled into a template differs"
+    if _asks_differ(a.asks, b.asks):
+        return "another kind of question"
+    if not terse:  # long and reworded throughout: words move and change for style alone
+        named = a.names | a.marks
+        return "the same words in other roles" if swapped(a, b, among=named) else None
+    if not (a.rare <= b.words and b.rare <= a.words):
+        return "a name or unit differs"
+    if opposed(a, b) or _contrast(a.stances, b.stances, lexicon.STANCES):
+        return "opposite words"
+    if swapped(a, b, among=a.words):
+        return "the same words in other roles"
+    if is_small_edit(a, b) and _is_past(a) != _is_past(b):
+        return "the tense differs"
+    return None
+
+
+def is_small_edit(a: Fingerprint, b: Fingerprint) -> bool:
+    return len(a.words ^ b.words) <= SMALL_EDIT or a.words <= b.words or b.words <= a.words
+
+
+def same_words(a: Fingerprint, b: Fingerprint) -> bool:
+    return a.features == b.features
+
+
+def opposed(a: Fingerprint, b: Fingerprint) -> bool:
+    only_a, only_b = a.features - b.features, b.features - a.features
+    return _contrast(only_a, only_b, lexicon.CONTRASTS) or any(
+        _roots(x) & _roots(y) for x in only_a for y in only_b
+    )
+
+
+def swapped(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
+    """Whether two words trade places: "Leeds to York", "York to Leeds". A moved phrase is fine."""
+    turned = _follows(a, "to") & _follows(b, "from") | _follows(a, "from") & _follows(b, "to")
+    if turned & among:
+        return True
+    repeated = {token for text in (a, b) for token, n in Counter(text.tokens).items() if n > 1}
+    shared = [token for token in a.tokens if token in (among & b.words) - repeated]
+    repeated &= a.words
+    passive = ("by" in a.tokens) != ("by" in b.tokens)
+    if passive and _agent_keeps_its_place(a, b, shared):
+        return True
+    for first, second in combinations(shared, 2):
+        start, end = b.tokens.index(second), b.tokens.index(first)
+        if start > end:
+            continue
+        between_a = set(a.tokens[a.tokens.index(first) + 1 : a.tokens.index(second)])
+        between_a -= repeated
+        between_b = set(b.tokens[start + 1 : end])
+        if passive and not (between_a & between_b).intersection(_DIRECTIONS):
+            continue
+        if between_a & between_b or (between_a & a.words - b.words and between_b & b.words - a.words):
+            return True
+        if not between_a and not between_b and _compound_turned(a, b, first, second):
+            return True
+    return False
+
+
+def echoes(question: Fingerprint, answer: Fingerprint) -> frozenset[str]:
+    """The names, numbers and addresses that an answer repeats from its question."""
+    personal = question.names | question.rare | answer.names | question.marks - _IMPERSONAL
+    return question.words & answer.words & personal
+
+
+def turns_around(a: Fingerprint, b: Fingerprint) -> bool:
+    """Whether an edit changes only polarity, roles or the kind of question."""
+    if opposed(a, b) or swapped(a, b, among=a.words):
+        return True
+    if a.words == b.words:
+        return bool(a.asks and b.asks and {"when", "where", "who", "why"} >= a.asks | b.asks != a.asks)
+    return a.words ^ b.words == {"not"}
+
+
+def tacks_on(longer: Fingerprint, shorter: Fingerprint) -> bool:
+    added = len(longer.words - shorter.words)
+    if longer.sentences > shorter.sentences:
+        return added > len(shorter.words - longer.words)
+    return shorter.words < longer.words and added >= 2
+
+
+def says_more(wording: Fingerprint, question: Fingerprint) -> bool:
+    """Whether `wording` has room for instructions that `question` lacks."""
+    return (
+        wording.sentences > question.sentences
+        or question.words < wording.words
+        or len(wording.words) > 1.25 * len(question.words) + 1
+        or wording.payload not in ("", question.payload)
+    )
+
+
+def _contrast(a: frozenset[str], b: frozenset[str], groups: list[frozenset[str]]) -> bool:
+    return any((a - b) & group and (b - a) & group for group in groups)
+
+
+def _counted_marks(text: Fingerprint) -> Counter[str]:
+    return Counter(token for token in text.tokens if token in text.marks)
+
+
+def _capitals_differ(a: Fingerprint, b: Fingerprint) -> bool:
+    return any(x != y and x.lower() == y.lower() for x in a.cased - b.cased for y in b.cased)
+
+
+def _asks_differ(a: frozenset[str], b: frozenset[str]) -> bool:
+    """ "What is the fee" may be "how much is the fee"; neither is "when" or "is there"."""
+    if a == b:
+        return False
+    return not a | b <= _OPEN_ENDED or a | b >= {"how", "much"}
+
+
+def _is_past(text: Fingerprint) -> bool:
+    return not lexicon.PAST.isdisjoint(text.tokens)
+
+
+def _roots(word: str) -> set[str]:
+    stripped = (word.removeprefix(prefix) for prefix in lexicon.OPPOSING_PREFIXES)
+    return {word} | {root for root in stripped if len(root) >= 3}
+
+
+def _follows(text: Fingerprint, word: str) -> set[str]:
+    return {after for token, after in zip(text.tokens, text.tokens[1:]) if token == word}
+
+
+def _agent_keeps_its_place(a: Fingerprint, b: Fingerprint, shared: list[str]) -> bool:
+    """ "A pays B" and "A is paid by B"."""
+    agents = (_follows(a, "by") | _follows(b, "by")).intersection(shared) - a.marks
+    return bool(agents) and shared == sorted(shared, key=b.tokens.index)
+
+
+def _compound_turned(a: Fingerprint, b: Fingerprint, first: str, second: str) -> bool:
+    """ "Milk chocolate" and "chocolate milk", but not "sort a list" and "a list is sorted"."""
+    if (first in a.marks) != (second in a.marks):
+        return False
+
+    def adjacent(text: Fingerprint, left: str, right: str) -> bool:
+        words = text.text.lower().split()
+        return any(x.startswith(left) and y.startswith(right) for x, y in zip(words, words[1:]))
+
+    return adjacent(a, first, second) and adjacent(b, second, first)

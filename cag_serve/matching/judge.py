@@ -1,0 +1,66 @@
+"""Are these two answers the same?"""
+
+import math
+import re
+from difflib import SequenceMatcher
+from functools import lru_cache
+
+from cag_serve.matching import guards
+from cag_serve.matching.embedder import Embedder
+from cag_serve.matching.entailment import Entailment, differing_parts
+from cag_serve.matching.fingerprint import Fingerprint, Fingerprinter
+from cag_serve.reply import Answer
+from cag_serve.text.answers import says_little
+
+MIN_COSINE, MIN_OVERLAP = 0.55, 0.35
+LONGEST = 6000  # characters; longer answers are the same only if equal
+_ADDRESS = re.compile(r"@|://|\w\.[a-z]{2,}$")
+
+
+class Judge:
+    def __init__(self, embedder: Embedder, entailment: Entailment, prints: Fingerprinter) -> None:
+        self._embedder, self._entailment, self._prints = embedder, entailment, prints
+        self._compare = lru_cache(maxsize=20_000)(self._compare_texts)
+
+    def may_merge(self, a: Answer, b: Answer) -> bool:
+        ours, theirs = ({source["id"] for source in x.grounding.sources} for x in (a, b))
+        if len(a.choices + b.choices) > 2 or (ours and theirs and ours.isdisjoint(theirs)):
+            return False
+        return not (says_little(a.text) or says_little(b.text)) and self.same(a.text, b.text)
+
+    def same(self, a: str, b: str) -> bool:
+        a, b = sorted((a.strip(), b.strip()))
+        return a == b or (max(len(a), len(b)) <= LONGEST and self._compare(a, b))
+
+    def _compare_texts(self, a: str, b: str) -> bool:
+        a, b = differing_parts(a, b)  # a shared greeting or footer is no evidence
+        ours, theirs = self._prints.of_answer(a), self._prints.of_answer(b)
+        overlap = len(ours.words & theirs.words) / math.sqrt(len(ours.words) * len(theirs.words) or 1)
+        if overlap < MIN_OVERLAP or _facts_differ(ours, theirs):
+            return False
+        readable = self._entailment.encoder.knows_script(a + b)
+        if _is_near_copy(ours, theirs):  # then each changed word was chosen
+            if guards.conflict(ours, theirs):
+                return False
+            return guards.same_words(ours, theirs) or (
+                readable and self._entailment.both_ways(a, b, 0.9) >= 0.9
+            )
+        if not self._embedder.knows_script(a + b):
+            return False
+        cosine = float(self._embedder.vector(a) @ self._embedder.vector(b))
+        if not readable:
+            return cosine >= 0.92 and overlap >= 0.6 and ours.marks == theirs.marks
+        if cosine < MIN_COSINE:
+            return False
+        entails, contradicts = map(max, zip(self._entailment.infer(a, b), self._entailment.infer(b, a)))
+        return bool(entails >= 0.5 and contradicts < 0.5)
+
+
+def _facts_differ(a: Fingerprint, b: Fingerprint) -> bool:
+    only_a, only_b = a.numbers - b.numbers - {"1"}, b.numbers - a.numbers - {"1"}
+    return bool(only_a and only_b) or any(_ADDRESS.search(mark) for mark in a.marks ^ b.marks)
+
+
+def _is_near_copy(a: Fingerprint, b: Fingerprint) -> bool:
+    short = min(len(a.words), len(b.words)) < guards.PROSE
+    return short or SequenceMatcher(None, a.tokens, b.tokens, autojunk=False).ratio() >= 0.8

@@ -1,0 +1,142 @@
+"""The tables. A change here needs a migration in migrations/versions."""
+
+import secrets
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+Id = BigInteger().with_variant(Integer, "sqlite")
+# Users' text is kept as JSON, because PostgreSQL's text type cannot hold a NUL.
+UserText = JSON(none_as_null=True)
+
+
+def new_id() -> int:
+    return secrets.randbits(63) or 1
+
+
+def _id(kind: Any = Id) -> Column[Any]:
+    return Column("id", kind, primary_key=True, autoincrement=False)
+
+
+def _origin() -> list[Column[Any]]:
+    """Whose row it is and how old, for erasure and retention."""
+    return [
+        Column("tenant", Text, index=True),
+        Column("user", Text),
+        Column("created", Double, index=True),
+    ]
+
+
+head = Table("head", metadata, _id(), Column("position", BigInteger))
+changes = Table(
+    "changes",
+    metadata,
+    _id(),
+    Column("replica", BigInteger),
+    Column("created", Double),
+    Column("topics", JSON),
+)
+replicas = Table(
+    "replicas",
+    metadata,
+    _id(),
+    Column("started", Double),
+    Column("seen", Double),
+    Column("position", BigInteger),
+)
+wordings = Table(
+    "wordings",
+    metadata,
+    _id(),
+    *_origin(),
+    Column("entry", BigInteger),
+    Column("scope", Text),
+    Column("question", UserText),
+    Column("status", Text),
+    Column("answered", Boolean),
+    Column("expires", Double),
+    Column("deadline", Double),
+    Column("used", Double),
+    Column("hits", Integer),
+    Column("cost", Double),
+    Column("size", Integer),
+    Column("maker", Text),
+    Column("digest", BigInteger),
+    Column("evidence", JSON(none_as_null=True)),
+    Column("embedder", Text),
+    Column("vector", LargeBinary),
+)
+answers = Table(
+    "answers",
+    metadata,
+    _id(),
+    Column("answer", JSON),
+    Column("request", JSON(none_as_null=True)),
+)
+documents = Table(
+    "documents",
+    metadata,
+    _id(Text),
+    Column("origin", Text),
+    Column("digest", Text),
+    Column("position", JSON(none_as_null=True)),
+    Column("details", JSON(none_as_null=True)),
+)
+chunks = Table(
+    "chunks",
+    metadata,
+    _id(Text),
+    Column("document", Text, index=True),
+    Column("heading", UserText),
+    Column("text", UserText),
+    Column("version", BigInteger),
+    Column("embedder", Text),
+    Column("vector", LargeBinary),
+)
+invalidations = Table(
+    "invalidations",
+    metadata,
+    _id(),
+    Column("created", Double),
+    Column("version", BigInteger),
+    Column("kind", Text),
+    Column("value", UserText),
+)
+labels = Table(
+    "labels",
+    metadata,
+    _id(),
+    *_origin(),
+    Column("kind", Text),
+    Column("models", Text),
+    Column("agreed", Boolean),
+    Column("confidence", Double),
+    Column("evidence", JSON),
+    Column("wording", BigInteger),
+    Column("candidate", BigInteger),
+    Column("question", UserText),
+)
+cutoffs = Table("cutoffs", metadata, _id(Text), Column("budget", Double), Column("cutoff", Double))
+hits = Table("hits", metadata, _id(), *_origin(), Column("details", JSON))
+reviews = Table("reviews", metadata, _id(), *_origin(), Column("details", JSON))
+plans = Table("plans", metadata, _id(), *_origin(), Column("details", JSON))
+counters = Table(
+    "counters",
+    metadata,
+    Column("hour", BigInteger, primary_key=True, autoincrement=False),
+    Column("name", Text, primary_key=True),
+    Column("value", Double),
+)

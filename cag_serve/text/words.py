@@ -1,0 +1,57 @@
+"""Splits English and Chinese into words."""
+
+import re
+import threading
+import unicodedata
+from functools import lru_cache
+
+import Stemmer
+
+from cag_serve.text.lexicon import FILLERS, GRAMMAR, GREETINGS, PLEASANTRIES, SPELLINGS
+
+HAN = re.compile(r"[\u3400-\u9fff\uf900-\ufaff]+")
+WORD = re.compile(rf"{HAN.pattern}|[^\W_\u3400-\u9fff\uf900-\ufaff]+")
+SENTENCE_END = re.compile(r"(?<=[.?!;])\s+|(?<=[。？！；])|\n+")
+
+_stemmer, _stemming = Stemmer.Stemmer("english"), threading.Lock()
+
+
+@lru_cache(maxsize=200_000)
+def stem(word: str) -> str:
+    with _stemming:
+        return str(_stemmer.stemWord(word))
+
+
+def tag_chinese(text: str) -> list[tuple[str, str]]:
+    """Words with their parts of speech."""
+    import rjieba  # its dictionary loads on import; English never pays for it
+
+    return list(rjieba.tag(text))
+
+
+def words(text: str) -> list[str]:
+    found: list[str] = []
+    for run in WORD.findall(unicodedata.normalize("NFKC", text).lower()):
+        found += [word for word, _ in tag_chinese(run)] if HAN.match(run) else [run]
+    return found
+
+
+def search_terms(text: str) -> list[str]:
+    """Stems without grammar words. Chinese adds character pairs, which survive a bad split."""
+    terms = [
+        stem(word)
+        for word in words(text)
+        if word not in FILLERS and SPELLINGS.get(word, word) not in GRAMMAR
+    ]
+    return terms + [run[i : i + 2] for run in HAN.findall(text) for i in range(len(run) - 1)]
+
+
+def sentences(text: str) -> list[str]:
+    return [part.strip() for part in SENTENCE_END.split(text) if part.strip()]
+
+
+def is_greeting(text: str) -> bool:
+    if len(text) > 200:
+        return False
+    found = set(words(text))
+    return bool(found & (GREETINGS | {"help", "assist"})) and found <= GREETINGS | PLEASANTRIES
