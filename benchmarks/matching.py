@@ -21,8 +21,8 @@ def clinc(data, seed):
 
 
 def pairs(rows):
-    """Every first sentence, then every second one."""
-    first = [Row(row["a"], label=row["a"]) for row in rows]
+    """Every first sentence is stored, as in GPTCache's own benchmark; then each second is asked."""
+    first = [Row(row["a"], label=row["a"], fresh=True) for row in rows]
     second = [Row(row["b"], label=row["a"] if row["same"] else row["b"]) for row in rows]
     return with_answers(first + second)
 

@@ -3,8 +3,10 @@
 import gc
 import logging
 import os
+import signal
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +83,7 @@ def _listening_host() -> str:
     return str(_get_global_client().http_config.host)
 
 
-def run(config: Path, ray_folder: Path, on_ready: Any) -> None:
+def run(config: Path, ray_folder: Path, on_ready: Callable[[], None]) -> None:
     """`serve run CONFIG` on a Ray of its own, except that a failed start raises."""
     from ray.serve.scripts import run as serve_run
 
@@ -91,6 +93,7 @@ def run(config: Path, ray_folder: Path, on_ready: Any) -> None:
         ray.init(address="local", include_dashboard=False, namespace="serve", object_store_memory=100 << 20)
     finally:
         os.environ["HOME"] = real_home
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # in place of Ray's, which aborts
     try:
         serve_run.main([str(config), "--non-blocking"], standalone_mode=False)
         _wait_until_running()

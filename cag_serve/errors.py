@@ -34,8 +34,7 @@ class ApiError(Exception):
 
 
 class Outdated(ApiError):
-    def __init__(self) -> None:
-        message = "The sources changed while this answer was being written. Ask again."
+    def __init__(self, message: str = "The sources changed under this answer. Ask again.") -> None:
         super().__init__(503, message, code="sources_changed", retry_after="1")
 
 

@@ -83,7 +83,7 @@ class Coherency:
             async for delta in deltas:
                 vouched = outcome.cache in ("exact", "semantic") or outcome.grounding.searches
                 if vouched and not self._knowledge.is_current:
-                    raise Outdated
+                    raise Outdated("The database is unavailable, so this answer may be out of date.")
                 behind = outcome.grounding.version < self._knowledge.version
                 if behind and not (outcome.stale or delta.progress):
                     if await self.why_outdated(outcome.grounding, tenant):

@@ -24,6 +24,7 @@ class Row:
     answer: str | None = None
     label: str | None = None
     before: list[Message] = field(default_factory=list)
+    fresh: bool = False  # it was asked with `no-cache`
 
     @property
     def messages(self) -> list[Message]:

@@ -12,7 +12,7 @@ from cag_serve import models
 from cag_serve.commands.logs import Row
 from cag_serve.engines.base import Delta, Usage
 from cag_serve.errors import StartError
-from cag_serve.request import Request
+from cag_serve.request import Controls, Request
 from cag_serve.service import Service
 from cag_serve.settings import DAY, AgentSettings, KnowledgeSettings, Settings
 
@@ -115,7 +115,7 @@ async def replay(
             for row in rows:
                 now += DAY / per_day if per_day else 0.01
                 engine.answers[row.question] = row.answer or ""
-                reply = await service.router.answer(Request(row.messages))
+                reply = await service.router.answer(Request(row.messages, controls=Controls(read=not row.fresh)))
                 tally.count(reply.outcome.cache, truth(row, "".join(delta.text for delta in reply.ready)))
                 await service.settle()
                 advance()

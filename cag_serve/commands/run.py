@@ -2,14 +2,15 @@
 
 import os
 import secrets
-import signal
 import socket
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from cag_serve.commands.client import Client
 from cag_serve.errors import StartError
 from cag_serve.network import require_keys_beyond_loopback
 from cag_serve.settings import Settings
@@ -22,6 +23,7 @@ def config_for(args: dict[str, Any], host: str = "127.0.0.1", port: int = 8000) 
     return {
         "http_options": {"host": host, "port": port},
         "controller_options": BEHIND_HAPROXY,
+        "logging_config": {"log_level": "WARNING", "enable_access_log": False},
         "applications": [{"name": "cag", "import_path": "cag_serve.app:build", "args": args}],
     }
 
@@ -103,7 +105,6 @@ def run(config: dict[str, Any]) -> None:
         raise StartError(f"knowledge.sources: {missing[0]} does not exist")
     fetch_models(settings)
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A short path: a Unix socket's may have only 107 characters.
     with tempfile.TemporaryDirectory(prefix="cag", dir="/tmp") as scratch:
         folder = Path(scratch)
@@ -111,8 +112,19 @@ def run(config: dict[str, Any]) -> None:
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
         from cag_serve import app  # Ray reads its environment on import
 
-        ready = f"cag_serve is serving on http://{host}:{port}/v1 (dashboard: http://{host}:{port}/dashboard)"
         try:
-            app.run(folder / "config.yaml", folder, lambda: print(ready, flush=True))
+            app.run(folder / "config.yaml", folder, lambda: _announce(host, port))
         except KeyboardInterrupt:
             print("cag_serve has stopped")
+
+
+def _announce(host: str, port: int) -> None:
+    """HAProxy learns of the replica a moment after Serve does."""
+    url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
+    for _ in range(100):
+        try:
+            Client(url).call("/health")
+            break
+        except StartError:
+            time.sleep(0.1)
+    print(f"cag_serve is serving on {url}/v1, with its dashboard at {url}/dashboard", flush=True)

@@ -48,6 +48,8 @@ class Encoder(ABC):
         """Whether all of `text` reaches the model: nothing is cut off, unknown or foreign."""
         if len(text) > 16 * self.max_tokens:
             return False
+        if not text.isascii():  # the guards compare symbols and emoji themselves
+            text = "".join(c for c in text if c.isascii() or c.isalnum())
         ids = self._tokenizer.encode(text).ids
         if len(ids) > self.max_tokens or not self._unknown.isdisjoint(ids):
             return False

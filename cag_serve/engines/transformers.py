@@ -1,6 +1,7 @@
 """A decoder on Hugging Face transformers: slow, and runs anywhere."""
 
 import asyncio
+import warnings
 from collections import deque
 from collections.abc import AsyncGenerator
 
@@ -15,6 +16,9 @@ from cag_serve.workers import CORES, Pool
 
 BLOCK = 256  # tokens a pass: bounds the memory of logits, and the wait for a cancellation
 AT_ONCE = 4  # requests that take turns; each holds a key-value cache
+
+# Its new name is not yet known to every architecture, and they ignore what they do not know.
+warnings.filterwarnings("ignore", "`past_key_values` is deprecated")
 
 
 class TransformersDecoder:
@@ -101,6 +105,6 @@ class TransformersDecoder:
     @torch.no_grad()
     def _logits(self, ids: list[int], cache: DynamicCache, last: int = 0) -> torch.Tensor:
         inputs = torch.tensor([ids], device=self._model.device)
-        output = self._model(inputs, past_key_values=cache, use_cache=True, logits_to_keep=last)
+        output = self._model(inputs, use_cache=True, past_key_values=cache, logits_to_keep=last)
         logits: torch.Tensor = output.logits[0, :, : len(self._vocabulary)].float().cpu()
         return logits

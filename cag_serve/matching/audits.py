@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -36,8 +37,8 @@ class Auditor:
             lookup.withhold(f"shadow mode: it would have hit ({hit.candidate.tier})")
         elif hit and hit.candidate.kind != "exact" and lookup.storable and not hit.wording.entry.pinned:
             self._hits[request.tenant] += 1
-            count = self._hits[request.tenant]
-            if int(count * settings.audit_rate) == int((count - 1) * settings.audit_rate):
+            count, rate = self._hits[request.tenant], settings.audit_rate
+            if _audits_after(count, rate) == _audits_after(count - 1, rate):
                 return
             if self.in_background and not self._waiting.full():
                 self._waiting.put_nowait(replace(lookup, hit=None, audited=hit))
@@ -93,3 +94,8 @@ class Auditor:
                 answer=served.text,
                 fresh_answer=lesson.answer.text,
             )
+
+
+def _audits_after(hits: int, rate: float) -> int:
+    """More than the rate at first, while little is known: the 9th hit, the 16th, the 25th."""
+    return int(max(hits * rate, math.sqrt(hits) - 2, 0)) if rate else 0

@@ -14,16 +14,18 @@ LABELS_KEPT = 4000  # of each kind
 AUDITS_COUNTED = 1000
 RECENT = 1500  # would-be hits that the cut-off is set on
 
-# Three ways to a hit, each with the weights that hold until labels say otherwise.
+# The ways to a hit, each with the weights that hold until labels say otherwise.
 PRIORS = {
     # The neighbours favour an entry; the evidence is `Ballot.evidence`.
-    "vote": RiskModel.prior([5, -5, 0, 0, 0, 0, 1, 0, 1, -2], [3] * 9 + [3]),
+    "vote": RiskModel.prior([7, -5, 0, 0, 1, -1, 2, 0, 0, -2], [2.5] * 10),
     # The vote was close, and a trained verifier read the answer: both as logits.
     "verified": RiskModel.prior([1, 0, 0], [0.3, 0.5, 1]),
-    # The question rewords one wording: doubt in entailment, in cosine, words changed, a rival.
-    "rewording": RiskModel.prior([-2, -1, -0.3, -5, 7.5], [0.6, 0.6, 0.6, 0.8, 0.9]),
+    # The question rewords one wording: doubt in entailment, doubt in cosine, words changed.
+    "rewording": RiskModel.prior([-1.2, -0.6, -0.3, 7.5], [0.5, 0.5, 0.5, 0.9]),
+    # Likewise, with other answers near: how many, whether it rewords one too, a vote in doubt.
+    "crowded": RiskModel.prior([-1.2, -0.6, -0.3, -1.5, -4, -2, 7], [0.6, 0.6, 0.6, 1, 1, 1, 1]),
 }
-LABELS_NEEDED = {"vote": 60, "verified": 40, "rewording": 0}
+LABELS_NEEDED = {"vote": 60, "verified": 40, "rewording": 0, "crowded": 0}
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,9 +89,9 @@ class Experience:
         return error_report(wrong, len(audits)) | {"cutoff": self.cutoff, "judge_floor": self.floor}
 
     def _set_cutoff(self, audits: list[tuple[Label, bool]]) -> None:
-        # If audits find more errors than were predicted, the models are off by that factor.
+        # If audits find more errors than the budget allows, the models are off by that factor.
         wrong = sum(not agreed for _, agreed in audits)
-        expected = sum(1 - (label.confidence or 1) * (1 - self.floor) for label, _ in audits)
+        expected = len(audits) * (self.budget + self.floor)
         budget = self.budget / max(1.0, (wrong + 3) / (expected + 3))
         by_kind = defaultdict(list)
         for kind, evidence in list(self.recent):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from cag_serve.text import lexicon
+from cag_serve.text.numbers import with_digits
 from cag_serve.text.words import HAN, sentences, stem, tag_chinese
 
 _LETTER = r"[^\W\u3400-\u9fff\uf900-\ufaff]"
@@ -53,7 +54,7 @@ _HOW_MUCH = re.compile(r"\bhow (much|many|long|big|large|far|old|often|fast|soon
 _LIST_NUMBER = re.compile(r"^\s*\d{1,2}[.)]\s|\[\d{1,2}\]", re.M)
 _PAYLOAD = re.compile(r"(?::\s|：|\n)\s*(\S.*)", re.S)
 _QUESTION_WORDS = frozenset({"what", "when", "where", "who", "why", "how", "much"})
-_STANCES = re.compile(r"\b(?:my|your|can|should|must)\b")
+_STANCES = re.compile(r"\b(?:my|your|can|should|must|has|have)\b")
 _CHINESE_NAMES = ("nr", "ns", "nt", "nz")
 _CHINESE_MARK = re.compile("^[不没未无非别勿]|[零一二两三四五六七八九十百千万亿]")
 
@@ -108,7 +109,7 @@ class Fingerprinter:
         plain = "".join(map(_narrow, plain)) if not plain.isascii() else plain
         for pattern, replacement in _REWRITES:
             plain = pattern.sub(replacement, plain)
-        parts = sentences(plain)
+        parts = sentences(with_digits(plain))
         kinds = [pair for sentence in parts for pair in self._read(sentence)]
         tokens = tuple(token for token, kind in kinds if kind != "cased")
         payload = _PAYLOAD.search(text)
@@ -154,8 +155,6 @@ class Fingerprinter:
         lower = lexicon.SPELLINGS.get(lower) or lexicon.PERIODS.get(lower, lower)
         if lower in lexicon.NEGATIONS:
             yield "not", "mark"
-        elif lower in lexicon.NUMBER_WORDS and lower != "one":  # "one" is mostly a pronoun
-            yield lexicon.NUMBER_WORDS[lower], "mark"
         elif capital and (word.isupper() or lower == "may"):  # plan A, the US, in May
             yield stem(lower), "name"
         elif lower in lexicon.FILLERS:

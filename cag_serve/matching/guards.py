@@ -33,7 +33,8 @@ def conflict(a: Fingerprint, b: Fingerprint) -> str | None:
         return "opposite words"
     if swapped(a, b, among=a.words):
         return "the same words in other roles"
-    if is_small_edit(a, b) and _is_past(a) != _is_past(b):
+    perfect = {"has", "have"} & (a.stances | b.stances)  # "has won" is "did win"
+    if is_small_edit(a, b) and _is_past(a) != _is_past(b) and not perfect:
         return "the tense differs"
     return None
 
@@ -86,9 +87,9 @@ def echoes(question: Fingerprint, answer: Fingerprint) -> frozenset[str]:
     return question.words & answer.words & personal
 
 
-def turns_around(a: Fingerprint, b: Fingerprint) -> bool:
+def turns_around(a: Fingerprint, b: Fingerprint, untested: set[str]) -> bool:
     """Whether an edit changes only polarity, roles or the kind of question."""
-    if opposed(a, b) or swapped(a, b, among=a.words):
+    if (untested and opposed(a, b)) or (a.words == b.words and swapped(a, b, among=a.words)):
         return True
     if a.words == b.words:
         return bool(a.asks and b.asks and {"when", "where", "who", "why"} >= a.asks | b.asks != a.asks)

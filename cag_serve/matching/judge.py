@@ -52,8 +52,11 @@ class Judge:
             return cosine >= 0.92 and overlap >= 0.6 and ours.marks == theirs.marks
         if cosine < MIN_COSINE:
             return False
-        entails, contradicts = map(max, zip(self._entailment.infer(a, b), self._entailment.infer(b, a)))
-        return bool(entails >= 0.5 and contradicts < 0.5)
+        entails, contradicts = zip(self._entailment.infer(a, b), self._entailment.infer(b, a))
+        if overlap >= 0.55 and cosine >= 0.7 and ours.numbers == theirs.numbers:
+            return bool(max(entails) >= 0.2 and sum(contradicts) < 0.9)  # the words agree already
+        entailed = max(entails) if cosine >= 0.7 else min(entails)
+        return bool(entailed >= 0.5 and max(contradicts) < 0.5)
 
 
 def _facts_differ(a: Fingerprint, b: Fingerprint) -> bool:

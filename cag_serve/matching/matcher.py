@@ -1,5 +1,6 @@
 """Decides whether a question is a semantic hit, and on which wording's answer."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -22,6 +23,8 @@ from cag_serve.matching.vote import NEIGHBOURS, Ballot, vote
 MIN_COSINE = 0.84  # for a rewording that changes words
 MIN_COSINE_OF_SAME_WORDS = 0.7
 MIN_ENTAILMENT = 0.8
+ESTABLISHED = 5  # wordings
+CROWDED_FROM = 0.7  # cosine
 RIVAL_MARGIN = 0.05
 WORTH_VERIFYING = 0.75  # the vote's P(right)
 _LAID_OUT = re.compile(r"\n[ \t]|\t|  \S.*\n")
@@ -154,11 +157,14 @@ class Matcher:
         elif not guards.same_words(asked, known) and self._fits(asked, wording) < 0.5:
             match.reason = "the verifier says the answer does not fit"
         else:
-            outvoted = match.ballot is not None and match.ballot.ranking[0] is not wording.entry
-            contested = len(cleared) > 1 or (outvoted and bool(match.candidates))
+            rivals = len({w.entry for w, score in near if score >= CROWDED_FROM} - {wording.entry})
+            crowded = (rivals > 1 or bool(match.candidates and rivals)) and not guards.same_words(asked, known)
             changed = len(asked.words ^ known.words) / max(len(asked.words | known.words), 1)
-            evidence = [(1 - entailed) * 5, (1 - cosine) * 5, changed, float(contested)]
-            candidate = Candidate("rewording", wording, evidence, learned.chance("rewording", evidence))
+            kind, evidence = "rewording", [(1 - entailed) * 5, (1 - cosine) * 5, changed]
+            if crowded or len(cleared) > 1:
+                doubted = bool(match.candidates) and "vote" in learned.models
+                kind, evidence = "crowded", [*evidence, math.log1p(rivals), len(cleared) > 1, doubted]
+            candidate = Candidate(kind, wording, evidence, learned.chance(kind, evidence))
             match.candidates.append(candidate)
             self._decide(match, candidate, learned)
 
@@ -193,14 +199,18 @@ class Matcher:
             return "a number, name, code or negation is new to the entry"
         if asked.payload != known.payload and asked.opening == known.opening:
             return "the text filled into a template differs"
-        if guards.swapped(asked, known, among=asked.names | asked.marks):
+        if guards.swapped(asked, known, among=asked.names | asked.numbers):
             return "the same words in other roles"
         small = guards.is_small_edit(asked, known)
-        if small and guards.turns_around(asked, known):
+        if small and guards.turns_around(asked, known, changed):
             return "a small edit turns the question around"
-        if (small or size < 5) and changed & (asked.words | known.words):
+        if not (small or size < ESTABLISHED) or not changed & (asked.words | known.words):
+            return None
+        if size < ESTABLISHED or changed & (asked.rare | known.rare):
             return self._rewords(asked, known, 1.0)[1]
-        return None
+        # An established entry has shown that its wordings vary; a new word must not narrow it.
+        entails = self._entailment.infer(known.text, asked.text)[0]
+        return None if entails >= 0.5 else "the verifier sees a difference"
 
     def _vocabulary(self, entry: Entry) -> tuple[int, Counter[str]]:
         """How many wordings an entry has, and how many of them hold each token."""

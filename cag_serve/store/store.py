@@ -125,7 +125,7 @@ class Store:
         topics: dict[str, list[Any]] = {}
         for write in writes:
             if write.table.name in FOLLOWED:
-                topics.setdefault(write.table.name, []).append(write.row["id"])
+                topics.setdefault(str(write.table.name), []).append(write.row["id"])
         position = self.next_position(connection)
         # Tables are independent, so only the order within each matters.
         for (_, action, _), group in groupby(

@@ -52,16 +52,6 @@ STANCES = [_words("my your"), _words("can should must")]
 # Prefixes that turn one stem into its opposite: (un)lock, en/disable, im/export, up/download.
 OPPOSING_PREFIXES = _words("un dis de non in im ir il en ex up down over under pre post re mis anti")
 
-NUMBER_WORDS = {
-    word: str(number)
-    for number, word in enumerate(
-        "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
-        "fifteen sixteen seventeen eighteen nineteen twenty".split()
-    )
-} | {
-    word: str(10 * tens)
-    for tens, word in enumerate("thirty forty fifty sixty seventy eighty ninety".split(), 3)
-}
 QUANTITIES = _words("""
     hundred thousand million billion dozen half quarter twice double triple first second third
     fourth fifth sixth seventh eighth ninth tenth

@@ -1,0 +1,60 @@
+"""Near misses served and rewordings hit, on an empty cache and after 3,000 banking questions.
+
+python benchmarks/near_misses.py DATA [--config FILE] [--cold]
+"""
+
+import argparse
+import asyncio
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from data import banking, lines
+
+from cag_serve.cli import settings_from
+from cag_serve.commands.logs import Row
+from cag_serve.commands.replay import LoggedAnswers, scratch_settings, with_answers
+from cag_serve.request import Request
+from cag_serve.service import Service
+
+OUR_OWN = Path(__file__).parents[1] / "tests" / "data" / "near_misses.jsonl"
+
+
+async def measure(triples, before, settings):
+    engine, counts = LoggedAnswers(), Counter()
+
+    async def ask(row):
+        engine.answers[row.question] = row.answer
+        reply = await service.router.answer(Request(row.messages))
+        await service.settle()
+        return reply.outcome.cache in ("exact", "semantic"), "".join(d.text for d in reply.ready)
+
+    with tempfile.TemporaryDirectory() as folder:
+        service = await Service(scratch_settings(settings, folder), engine).start()
+        for row in before:
+            await ask(row)
+        for triple in triples:
+            labels = {"question": "question", "near_miss": "near_miss", "rewording": "question"}
+            question, near_miss, rewording = with_answers(
+                [Row(triple[name], label=triple[label]) for name, label in labels.items()]
+            )
+            language = "en" if question.question.isascii() or "€" in question.question else "zh"
+            _, stored = await ask(question)
+            counts[language, "pairs"] += 1
+            if await ask(near_miss) == (True, stored):
+                counts[language, "near misses served"] += 1
+                print("  served:", near_miss.question, "<-", question.question)
+            counts[language, "rewordings hit"] += await ask(rewording) == (True, stored)
+        await service.close()
+    return dict(counts)
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=Path)
+parser.add_argument("--config", type=Path)
+parser.add_argument("--cold", action="store_true", help="only the empty cache")
+args = parser.parse_args()
+for path in (args.data / "near_misses.jsonl", OUR_OWN):
+    for earlier in (0,) if args.cold else (0, 3000):
+        run = measure(lines(path), banking(args.data)[:earlier], settings_from(args.config))
+        print(f"{path.parent.name}/{path.name} after {earlier}:", asyncio.run(run), flush=True)

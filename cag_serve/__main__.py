@@ -1,0 +1,3 @@
+from cag_serve.cli import app
+
+app(prog_name="cag-serve")

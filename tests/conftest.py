@@ -1,0 +1,53 @@
+import pytest
+from harness import Server, Upstream
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def upstream():
+    with Upstream() as running:
+        yield running
+
+
+@pytest.fixture
+def serve(upstream, tmp_path):
+    """Starts the product in this process, in front of the scripted upstream."""
+    started = []
+
+    def start(**args):
+        model = {"engine": "openai", "name": "scripted", "base_url": upstream.url}
+        given = {"data_dir": tmp_path / "data", "knowledge": {"sources": []}} | args
+        started.append(Server(given | {"model": model | args.get("model", {})}).start())
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
+
+
+@pytest.fixture
+def docs(tmp_path):
+    folder = tmp_path / "docs"
+    (folder / "billing").mkdir(parents=True)
+    (folder / "billing" / "refunds.md").write_text(
+        "# Refunds\n\nA refund reaches your account within 14 days of the return."
+    )
+    (folder / "shipping.md").write_text("# Shipping\n\nParcels are shipped by rail and take 5 days.")
+    return folder
+
+
+@pytest.fixture
+def rag(serve, docs, upstream):
+    """A server over `docs`, whose model quotes the first passage that it is given."""
+    upstream.answer = upstream.quote
+    return lambda **args: serve(**args | {"knowledge": {"sources": [docs]} | args.get("knowledge", {})})

@@ -1,0 +1,268 @@
+"""A scripted OpenAI-compatible upstream, and the product on a real socket."""
+
+import asyncio
+import hashlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+import urllib.error
+import urllib.request
+from dataclasses import dataclass
+
+import openai
+import uvicorn
+import yaml
+from aiohttp import web
+
+from cag_serve.api.server import create_app
+from cag_serve.commands.run import config_for, free_port
+from cag_serve.request import text_of
+from cag_serve.service import Service
+from cag_serve.settings import Settings
+
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def until(condition, seconds=30):
+    give_up = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < give_up, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+class InThread:
+    """Runs `self.main()` on an event loop of its own."""
+
+    def start(self):
+        self.port, self.ready, self.failure = free_port(), threading.Event(), None
+        self.thread = threading.Thread(target=self._run, daemon=True)
+        self.thread.start()
+        self.ready.wait()
+        if self.failure:
+            raise self.failure
+        return self
+
+    def _run(self):
+        async def main():
+            self.loop, self.stopping = asyncio.get_running_loop(), asyncio.Event()
+            await self.main()
+
+        try:
+            asyncio.run(main())
+        except Exception as error:
+            self.failure = error
+        self.ready.set()
+
+    def stop(self):
+        if self.thread.is_alive():
+            self.loop.call_soon_threadsafe(self.stopping.set)
+            self.thread.join()
+
+    __enter__ = start
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+class Upstream(InThread):
+    """`answer(body)` gives text, a message, or a response. Clear `open` to hold replies back."""
+
+    def __init__(self):
+        self.calls, self.disconnects, self.open = [], 0, threading.Event()
+        self.open.set()
+        self.finish, self.cut, self.answer = "stop", False, self.distinct
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}/v1"
+
+    @staticmethod
+    def distinct(body):
+        asked = {name: value for name, value in body.items() if "stream" not in name}
+        return f"The reference is r{hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:12]}9 here."
+
+    @staticmethod
+    def quote(body):
+        found = re.search(r"\n\[1\] .*\n(.*)", last_message(body))
+        return found[1] if found else "Hello."
+
+    async def main(self):
+        app = web.Application(client_max_size=1 << 26)
+        app.router.add_post("/v1/{route:.*}", self.handle)
+        runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", self.port).start()
+        self.ready.set()
+        await self.stopping.wait()
+        await runner.cleanup()
+
+    async def held(self):
+        try:
+            while not self.open.is_set():
+                await asyncio.sleep(0.005)
+        except asyncio.CancelledError:
+            self.disconnects += 1
+            raise
+
+    async def handle(self, request):
+        body = await request.json()
+        self.calls.append(body)
+        reply = self.answer(body)
+        if isinstance(reply, web.Response):
+            return reply
+        message = reply if isinstance(reply, dict) else {"content": reply}
+        pieces = re.findall(r"\s*\S+|\s+", message.get("content") or "")
+        finish = "tool_calls" if "tool_calls" in message else self.finish
+        usage = {"prompt_tokens": 10, "completion_tokens": len(pieces)}
+
+        def choice(field, message, finish):
+            content = {"text": message.get("content", "")} if "prompt" in body else {field: message}
+            return {"choices": [{"index": 0, "finish_reason": finish, **content}]}
+
+        if not body.get("stream"):
+            await self.held()
+            return web.json_response(choice("message", message, finish) | {"usage": usage})
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        chunks = [choice("delta", {"content": piece}, None) for piece in pieces]
+        rest = {name: value for name, value in message.items() if name != "content"}
+        ending = [] if self.cut else [choice("delta", rest, finish), {"choices": [], "usage": usage}]
+        for chunk in chunks + ending:
+            await response.write(f"data: {json.dumps(chunk)}\n\n".encode())
+            await self.held()
+        return response
+
+
+def last_message(body):
+    return body["prompt"] if "prompt" in body else text_of(body["messages"][-1])
+
+
+@dataclass
+class Asked:
+    text: str
+    cag: dict
+    id: str
+    finish: str
+    usage: object
+
+    @property
+    def cache(self):
+        return self.cag["cache"]
+
+    @property
+    def sources(self):
+        return [source["id"] for source in self.cag["sources"]]
+
+
+class Calls:
+    """What a user does with a server on `self.port`."""
+
+    key = None
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def client(self):
+        if not hasattr(self, "_client"):
+            self._client = openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", max_retries=0)
+        return self._client
+
+    def ask(self, question, *, before=(), stream=False, control=None, key=None, cag=None, **fields):
+        messages = [*before, {"role": "user", "content": question}] if question else list(before)
+        headers = {"Cache-Control": control, "Authorization": (key or self.key) and f"Bearer {key or self.key}"}
+        reply = self.client.chat.completions.create(
+            **{"model": "cag", "messages": messages} | fields,
+            extra_headers={name: value for name, value in headers.items() if value},
+            extra_body=cag and {"cag": cag},
+            **({"stream": True, "stream_options": {"include_usage": True}} if stream else {}),
+        )
+        if not stream:
+            choice = reply.choices[0]
+            return Asked(choice.message.content, reply.cag, reply.id, choice.finish_reason, reply.usage)
+        *chunks, last = reply
+        text = "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+        return Asked(text, chunks[-1].cag, last.id, chunks[-1].choices[0].finish_reason, last.usage)
+
+    def http(self, method, path, body=None, key=None, **headers):
+        """The status, the body and the headers."""
+        if key := key or self.key:
+            headers["Authorization"] = f"Bearer {key}"
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        request = urllib.request.Request(self.url + path, data, headers, method=method)
+        try:
+            response = urllib.request.urlopen(request, timeout=60)
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            text, is_json = response.read().decode(), "json" in response.headers.get_content_type()
+        return response.status, json.loads(text) if is_json else text, response.headers
+
+    def call(self, method, path, body=None, **options):
+        status, reply, _ = self.http(method, path, body, **options)
+        assert status == 200, reply
+        return reply
+
+
+class Server(InThread, Calls):
+    """The whole product but Ray. `skip` moves its clock on."""
+
+    def __init__(self, args):
+        self.settings, self.offset = Settings.from_args(args), 0
+
+    def skip(self, seconds):
+        self.offset += seconds
+
+    def run(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
+
+    def settle(self):
+        self.run(self.service.settle())
+
+    async def main(self):
+        self.service = await Service(self.settings, clock=lambda: time.time() + self.offset).start()
+        config = uvicorn.Config(create_app(self.service), port=self.port, log_level="error", lifespan="off")
+        config.timeout_graceful_shutdown = 1
+        server = uvicorn.Server(config)
+        serving = asyncio.create_task(server.serve())
+        while not server.started:
+            await asyncio.sleep(0.005)
+        self.ready.set()
+        await self.stopping.wait()
+        server.should_exit = True
+        await serving
+        await self.service.close()
+
+
+class RayServer(Calls):
+    """`cag-serve run` on a config: Ray Serve behind HAProxy."""
+
+    def __init__(self, args, folder, python=sys.executable, environment=None):
+        self.port, self.log = free_port(), folder / "server.log"
+        config = config_for({"data_dir": str(folder / "data")} | args, port=self.port)
+        (folder / "config.yaml").write_text(yaml.safe_dump(config))
+        command = [python, "-m", "cag_serve", "run", "--config", str(folder / "config.yaml")]
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, env=os.environ | (environment or {}), start_new_session=True
+            )
+
+    def __enter__(self):
+        until(lambda: "is serving" in self.log.read_text() or self.process.poll() is not None, 600)
+        assert self.process.poll() is None, self.log.read_text()[-4000:]
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        try:
+            self.process.wait(60)
+        except subprocess.TimeoutExpired:
+            os.killpg(self.process.pid, signal.SIGKILL)
