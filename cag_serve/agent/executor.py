@@ -88,7 +88,7 @@ class Executor:
                 tokens += spent
             searched = {}
         step = step.filled(values)
-        earlier = [result.found.chunks[0] for result in searched.values() if result.found]
+        earlier = [chunk for result in searched.values() if result.found for chunk in result.found.chunks]
         key = self._key(step, request, tool, (request.question, *(c.id for c in earlier)) if earlier else ())
         known = self.remembered.get(key) if tool.cacheable and not request.controls.fresh_plan else None
         if known and (known.expires is None or self.clock() < known.expires):

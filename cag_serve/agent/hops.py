@@ -5,10 +5,35 @@ from cag_serve.knowledge.documents import Access, Chunk
 from cag_serve.knowledge.retrieval import Found, Retriever
 from cag_serve.text.words import search_terms, sentences, stem, words
 
-LEADS = 6
+FOLLOWED = 2  # earlier chunks
+LEADS = 8  # names in each
+NAMED_BY_TITLE = 6.0  # logits for a document that is about the very name
 
 
-def leads(question: str, chunk: Chunk) -> list[str]:
+def search(retriever: Retriever, query: str, question: str, earlier: list[Chunk], access: Access) -> dict[str, Found]:
+    """What each search that was made found. With no earlier chunks there is one."""
+    if not earlier:
+        return {query: retriever.search(query, access)}
+    searches: dict[str, Found] = {}
+    for chunk in earlier[:FOLLOWED]:
+        # The query says what to ask of each name; the question makes up for a vague one.
+        open_part = _left_open(f"{question} {query}", chunk)
+        ranked = []
+        for name in _leads(question, chunk):
+            asked = f"{name} {open_part}"
+            found = retriever.about(name, asked, access, but=chunk.document)
+            for other, score in zip(found.chunks, found.scores):
+                titled = set(search_terms(other.document.title.partition("(")[0])) == set(search_terms(name))
+                ranked.append((score + NAMED_BY_TITLE * titled, other, asked))
+        ranked.sort(key=lambda each: -each[0])
+        best = list({other: score for score, other, _ in reversed(ranked)}.items())
+        best = sorted(best, key=lambda pair: -pair[1])[: retriever.top_k]
+        if best:
+            searches[ranked[0][2]] = Found([c for c, _ in best], [s for _, s in best], best[-1][1] - NAMED_BY_TITLE)
+    return searches or {query or question: retriever.search(query or question, access)}
+
+
+def _leads(question: str, chunk: Chunk) -> list[str]:
     """The names in a chunk that the question lacks, those in its most relevant sentences first."""
     asked = set(search_terms(question))
     ranked = sorted(sentences(chunk.text), key=lambda text: -len(asked.intersection(search_terms(text))))
@@ -16,11 +41,6 @@ def leads(question: str, chunk: Chunk) -> list[str]:
     return list(dict.fromkeys(name for name in names if set(search_terms(name)) - asked))[:LEADS]
 
 
-def unanswered(question: str, chunk: Chunk) -> str:
-    """The words of the question that a chunk leaves open."""
+def _left_open(question: str, chunk: Chunk) -> str:
     held = set(search_terms(chunk.passage))
-    return " ".join(word for word in words(question) if stem(word) not in held)
-
-
-def search(retriever: Retriever, query: str, question: str, earlier: list[Chunk], access: Access) -> dict[str, Found]:
-    return {query: retriever.search(query, access)}
+    return " ".join(dict.fromkeys(word for word in words(question) if stem(word) not in held))

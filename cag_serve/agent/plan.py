@@ -46,7 +46,7 @@ def checked(plan: Plan, tools: Mapping[str, object], max_steps: int) -> Plan:
     steps = {step.id: step for step in plan}
     if not 0 < len(plan) <= max_steps or len(steps) < len(plan):
         raise InvalidPlan(f"a plan has 1 to {max_steps} steps with different ids")
-    needs = {id: {*step.depends_on, *step.placeholders} for id, step in steps.items()}
+    needs = {id: set(step.depends_on) - {id} | step.placeholders for id, step in steps.items()}
     for step in plan:
         if step.tool not in tools:
             raise InvalidPlan(f"the tool {step.tool!r} is not allowed")

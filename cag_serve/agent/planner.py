@@ -16,16 +16,13 @@ from cag_serve.settings import AgentSettings
 
 _EXAMPLES = {
     "Which is taller, the Eiffel Tower or Big Ben?": [
-        {"id": "s1", "tool": "search", "arguments": {"query": "Eiffel Tower height"}},
-        {"id": "s2", "tool": "search", "arguments": {"query": "Big Ben height"}},
+        "Eiffel Tower height", "Big Ben height"
     ],
     "Where was the author of Middlemarch born?": [
-        {"id": "s1", "tool": "search", "arguments": {"query": "author of Middlemarch"}},
-        {"id": "s2", "tool": "search", "arguments": {"query": "{s1} born"}},
+        "author of Middlemarch", "{s1} born"
     ],
     "Who runs the company that makes the Walkman?": [
-        {"id": "s1", "tool": "search", "arguments": {"query": "company that makes the Walkman"}},
-        {"id": "s2", "tool": "search", "arguments": {"query": "who runs {s1}"}},
+        "company that makes the Walkman", "who runs {s1}"
     ],
 }
 
@@ -52,7 +49,8 @@ class Planner:
             f"Write {{s1}} where a step needs the result of step s1. Tools:\n{listed}"
         )
         messages = [{"role": "system", "content": task}]
-        for example, steps in _EXAMPLES.items() if "search" in tools else ():
+        for example, queries in _EXAMPLES.items() if "search" in tools else ():
+            steps = [{"id": f"s{n}", "tool": "search", "arguments": {"query": q}} for n, q in enumerate(queries, 1)]
             reply = json.dumps({"steps": steps})
             messages += [{"role": "user", "content": example}, {"role": "assistant", "content": reply}]
         messages.append({"role": "user", "content": f"{question}\n{failure}".strip()})

@@ -34,9 +34,9 @@ def net_saving(totals: dict[Name, float], unit: str) -> float:
 
 def measured_error(service: Service) -> dict[str, Any]:
     tenants = {tenant: learned.measured_error() for tenant, learned in service.learner.tenants.items()}
-    wrong, audits = (sum(report[name] for report in tenants.values()) for name in ("wrong", "audits"))
+    audits = [label for learned in service.learner.tenants.values() for label in learned.audits]
     about = {"budget": service.settings.cache.error_budget, "window": AUDITS_COUNTED, "tenants": tenants}
-    return error_report(wrong, audits) | about
+    return error_report(audits) | about
 
 
 async def stats(service: Service) -> dict[str, Any]:

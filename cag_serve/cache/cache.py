@@ -82,7 +82,7 @@ class Cache:
 
     async def find(self, request: Request) -> Lookup:
         lookup = self.begin(request)
-        if not self.knowledge.is_current:
+        if not self.knowledge.is_current and not await self.knowledge.renew():
             lookup.reason, lookup.storable = "the database is unavailable", False
         elif not request.controls.read:
             lookup.reason = "a fresh answer was asked for"

@@ -36,7 +36,7 @@ class KnowledgeBase:
         self.on_change: list[Callable[[list[str], list[Chunk]], None]] = []
         self.on_invalidation: list[Callable[[Invalidation], Awaitable[None]]] = []
         self._store, self._changes, self._embedder = store, changes, embedder
-        self._unembedded = False
+        self._unembedded, self.renew = False, changes.renew
         changes.follow("documents", self._documents_changed)
         changes.follow("invalidations", self._invalidated)
 

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import tantivy
 from tantivy import Occur, Query
@@ -45,10 +45,10 @@ class Corpus:
             self._writer.commit()
             self._bm25.reload()
 
-    def by_words(self, terms: Iterable[str], access: Access, k: int) -> list[Chunk]:
+    def by_words(self, terms: Iterable[str], access: Access, k: int, required: Container[str] = ()) -> list[Chunk]:
         with self._lock:
             shelves = [repr(shelf) for shelf in self._shelves if access.allows(*shelf)]
-            wanted = [(Occur.Should, Query.term_query(self._schema, "terms", t, "freq")) for t in terms]
+            wanted = [(Occur.Must if t in required else Occur.Should, Query.term_query(self._schema, "terms", t, "freq")) for t in terms]
             if not shelves or not wanted:
                 return []
             readable = Query.const_score_query(Query.term_set_query(self._schema, "shelf", shelves), 0)

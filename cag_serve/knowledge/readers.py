@@ -75,7 +75,7 @@ def _read_xlsx(data: bytes) -> Content:
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     sheets = []
     for name in book.sheet_names:
-        rows = ([_cell(value) for value in row] for row in book.get_sheet_by_name(name).to_python())
+        rows = ([_cell(value) for value in row] for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python())
         if records := "\n\n".join(_records(rows)):
             sheets.append(f"## {name}\n\n{records}")
     return Content("\n\n".join(sheets))

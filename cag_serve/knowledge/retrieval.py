@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 from cag_serve.encoders.base import Encoder
 from cag_serve.knowledge.base import KnowledgeBase
-from cag_serve.knowledge.documents import Access, Chunk
+from cag_serve.knowledge.documents import Access, Chunk, Document
 from cag_serve.matching.embedder import Embedder
 from cag_serve.text.words import search_terms
 
@@ -33,6 +33,7 @@ class Retriever:
     def __init__(self, knowledge: KnowledgeBase, embedder: Embedder, load_reranker: Callable[[], Encoder | None]) -> None:
         self._corpus, self._settings = knowledge.corpus, knowledge.settings
         self._embedder, self._load_reranker = embedder, load_reranker
+        self.top_k = knowledge.settings.top_k
         self._rerank = lru_cache(maxsize=50_000)(self._rerank_uncached)
 
     @cached_property
@@ -41,12 +42,21 @@ class Retriever:
         return self._load_reranker()
 
     def search(self, query: str, access: Access, k: int | None = None) -> Found:
-        k = k or self._settings.top_k
+        k = k or self.top_k
         scores = self._scores(query, access, since=-1, reranked=max(RERANKED, 2 * k))
         ranked = sorted(scores, key=lambda chunk: -scores[chunk])[:k]
         floor = max([self._settings.min_relevance] + [scores[best] - SPREAD for best in ranked[:1]])
         kept = [chunk for chunk in ranked if scores[chunk] >= floor]
         return Found(kept, [scores[c] for c in kept], scores[kept[-1]] if len(kept) == k else floor)
+
+    def about(self, name: str, query: str, access: Access, but: Document) -> Found:
+        """The two best chunks for `query` among those of other documents that mention `name`."""
+        named, terms = set(search_terms(name)), self._corpus.rarity(search_terms(query))
+        found = self._corpus.by_words(terms, access, PROPOSED, required=named)
+        others = [chunk for chunk in found if chunk.document.id != but.id]
+        titled = [chunk for chunk in others if named <= set(search_terms(chunk.document.title))]
+        chunks = list(dict.fromkeys(titled[:1] + others))[:2]
+        return Found(chunks, [self._relevance(query, c, terms, 0.0) for c in chunks], self._settings.min_relevance)
 
     def newcomers(self, query: str, access: Access, floor: float, since: int) -> list[Chunk]:
         """The chunks newer than version `since` that this search would now return."""
@@ -85,7 +95,7 @@ class Retriever:
             score = self._rerank(query, chunk.passage)
             # A chunk with nearly every word of the query is never ruled out.
             return max(score, self._settings.min_relevance + covered) if covered > 0.75 else score
-        return max(20 * covered - 8, 20 * cosine - 12)
+        return max(20 * covered - 7.25, 20 * cosine - 12)
 
     def _rerank_uncached(self, query: str, passage: str) -> float:
         assert self.reranker

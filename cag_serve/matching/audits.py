@@ -25,7 +25,8 @@ class Auditor:
         self._generator, self._review, self._is_busy = generator, review, is_busy
         self._cache, self._counters = generator.cache, generator.counters
         self._waiting: asyncio.Queue[Lookup] = asyncio.Queue(BACKLOG)
-        self._hits: Counter[str] = Counter()
+        self._hits: Counter[tuple[str, str]] = Counter()
+        self._audited_at: Counter[tuple[str, str]] = Counter()
         self._reworded = 0
         self._cache.learner.on_audit = self._report
 
@@ -36,10 +37,14 @@ class Auditor:
             self._counters.add("would_hit", hit.candidate.tier)
             lookup.withhold(f"shadow mode: it would have hit ({hit.candidate.tier})")
         elif hit and hit.candidate.kind != "exact" and lookup.storable and not hit.wording.entry.pinned:
-            self._hits[request.tenant] += 1
-            count, rate = self._hits[request.tenant], settings.audit_rate
+            # Each way to a hit has its own count, so that a rare one is checked too.
+            route = (request.tenant, hit.candidate.kind)
+            self._hits[route] += 1
+            count, rate = self._hits[route], settings.audit_rate
             if _audits_after(count, rate) == _audits_after(count - 1, rate):
                 return
+            stands_for, self._audited_at[route] = count - self._audited_at[route], count
+            lookup.hit = hit = replace(hit, candidate=replace(hit.candidate, stands_for=stands_for))
             if self.in_background and not self._waiting.full():
                 self._waiting.put_nowait(replace(lookup, hit=None, audited=hit))
             elif not request.controls.only_if_cached:

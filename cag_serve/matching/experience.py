@@ -32,7 +32,7 @@ LABELS_NEEDED = {"vote": 60, "verified": 40, "rewording": 0, "crowded": 0}
 class Label:
     kind: str  # a key of PRIORS, "audit" for a sampled hit, or "control" for a repeated question
     agreed: bool
-    evidence: list[float]
+    evidence: list[float]  # for an audit: the number of hits that it stands for
     confidence: float | None = None
     wording: int = 0  # the wording that the fresh answer became
     candidate: int = 0  # the wording that would have been served
@@ -83,15 +83,17 @@ class Experience:
                 self.models[kind] = prior.updated(evidence, agreed, self.floor)
         self._set_cutoff(outcomes.get("audit", [])[-AUDITS_COUNTED // 4 :])
 
+    @property
+    def audits(self) -> list[Label]:
+        return list(self.labels["audit"])[-AUDITS_COUNTED:]
+
     def measured_error(self) -> dict[str, Any]:
-        audits = list(self.labels["audit"])[-AUDITS_COUNTED:]
-        wrong = sum(not label.agreed for label in audits)
-        return error_report(wrong, len(audits)) | {"cutoff": self.cutoff, "judge_floor": self.floor}
+        return error_report(self.audits) | {"cutoff": self.cutoff, "judge_floor": self.floor}
 
     def _set_cutoff(self, audits: list[tuple[Label, bool]]) -> None:
         # If audits find more errors than the budget allows, the models are off by that factor.
-        wrong = sum(not agreed for _, agreed in audits)
-        expected = len(audits) * (self.budget + self.floor)
+        wrong, count = _weighted([(label.evidence[0], agreed) for label, agreed in audits])
+        expected = count * (self.budget + self.floor)
         budget = self.budget / max(1.0, (wrong + 3) / (expected + 3))
         by_kind = defaultdict(list)
         for kind, evidence in list(self.recent):
@@ -104,6 +106,18 @@ class Experience:
             self.cutoff = max(self.cutoff, 1 - SAFETY * budget)
 
 
-def error_report(wrong: int, audits: int) -> dict[str, Any]:
-    low, high = interval(wrong, audits)
-    return {"audits": audits, "wrong": wrong, "rate": wrong / audits if audits else None, "interval": [low, high]}
+def error_report(audits: list[Label]) -> dict[str, Any]:
+    wrong, count = _weighted([(label.evidence[0], label.agreed) for label in audits])
+    return {
+        "audits": len(audits),
+        "wrong": sum(not label.agreed for label in audits),
+        "rate": wrong / count if count else None,
+        "interval": list(interval(wrong, count)),
+    }
+
+
+def _weighted(audits: list[tuple[float, bool]]) -> tuple[float, float]:
+    """Wrong and all audits, scaled to the even sample that would say as much."""
+    total, squares = sum(w for w, _ in audits), sum(w * w for w, _ in audits)
+    scale = total / squares if audits else 0.0
+    return scale * sum(w for w, agreed in audits if not agreed), scale * total

@@ -55,6 +55,7 @@ _LIST_NUMBER = re.compile(r"^\s*\d{1,2}[.)]\s|\[\d{1,2}\]", re.M)
 _PAYLOAD = re.compile(r"(?::\s|：|\n)\s*(\S.*)", re.S)
 _QUESTION_WORDS = frozenset({"what", "when", "where", "who", "why", "how", "much"})
 _STANCES = re.compile(r"\b(?:my|your|can|should|must|has|have)\b")
+_SPEAKERS = re.compile(r"\b(?:you|i|me)\b")
 _CHINESE_NAMES = ("nr", "ns", "nt", "nz")
 _CHINESE_MARK = re.compile("^[不没未无非别勿]|[零一二两三四五六七八九十百千万亿]")
 
@@ -68,6 +69,7 @@ class Fingerprint:
     names: frozenset[str]  # written with a capital
     rare: frozenset[str]  # names perhaps, though written without
     stances: frozenset[str]  # whose it is, and whether it can, should or must be
+    speakers: tuple[bool, ...]  # "you" and "I", in the order that they first come
     cased: frozenset[str]  # spellings whose capitals may matter: MB, Mb
     asks: frozenset[str]
     payload: str  # what follows a colon or a line break: the slot of a template
@@ -125,6 +127,7 @@ class Fingerprinter:
             names=of_kind("name"),
             rare=of_kind("rare"),
             stances=frozenset(_STANCES.findall(plain.lower())),
+            speakers=tuple(dict.fromkeys(w == "you" for w in _SPEAKERS.findall(plain.lower()))),
             cased=of_kind("cased"),
             asks=_asks(parts, tokens),
             payload=payload[1].strip() if payload else "",

@@ -29,7 +29,7 @@ def conflict(a: Fingerprint, b: Fingerprint) -> str | None:
         return "the same words in other roles" if swapped(a, b, among=named) else None
     if not (a.rare <= b.words and b.rare <= a.words):
         return "a name or unit differs"
-    if opposed(a, b) or _contrast(a.stances, b.stances, lexicon.STANCES):
+    if opposed(a.features - b.features, b.features - a.features) or _stances_differ(a, b):
         return "opposite words"
     if swapped(a, b, among=a.words):
         return "the same words in other roles"
@@ -47,8 +47,8 @@ def same_words(a: Fingerprint, b: Fingerprint) -> bool:
     return a.features == b.features
 
 
-def opposed(a: Fingerprint, b: Fingerprint) -> bool:
-    only_a, only_b = a.features - b.features, b.features - a.features
+def opposed(only_a: frozenset[str], only_b: frozenset[str]) -> bool:
+    """Whether a word that only one text has is the opposite of one that only the other has."""
     return _contrast(only_a, only_b, lexicon.CONTRASTS) or any(
         _roots(x) & _roots(y) for x in only_a for y in only_b
     )
@@ -89,7 +89,10 @@ def echoes(question: Fingerprint, answer: Fingerprint) -> frozenset[str]:
 
 def turns_around(a: Fingerprint, b: Fingerprint, untested: set[str]) -> bool:
     """Whether an edit changes only polarity, roles or the kind of question."""
-    if (untested and opposed(a, b)) or (a.words == b.words and swapped(a, b, among=a.words)):
+    only_a, only_b = a.features - b.features, b.features - a.features
+    if opposed(only_a & untested, only_b) or opposed(only_a, only_b & untested):
+        return True
+    if a.words == b.words and (swapped(a, b, among=a.words) or _speakers_swapped(a, b)):
         return True
     if a.words == b.words:
         return bool(a.asks and b.asks and {"when", "where", "who", "why"} >= a.asks | b.asks != a.asks)
@@ -111,6 +114,15 @@ def says_more(wording: Fingerprint, question: Fingerprint) -> bool:
         or len(wording.words) > 1.25 * len(question.words) + 1
         or wording.payload not in ("", question.payload)
     )
+
+
+def _stances_differ(a: Fingerprint, b: Fingerprint) -> bool:
+    return _contrast(a.stances, b.stances, lexicon.STANCES) or _speakers_swapped(a, b)
+
+
+def _speakers_swapped(a: Fingerprint, b: Fingerprint) -> bool:
+    """Whether "what do I call you" has become "what do you call me"."""
+    return len(a.speakers) == 2 and a.speakers == b.speakers[::-1]
 
 
 def _contrast(a: frozenset[str], b: frozenset[str], groups: list[frozenset[str]]) -> bool:

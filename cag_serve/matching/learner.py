@@ -129,7 +129,8 @@ class Learner:
         self, kind: str, agreed: bool, candidate: Candidate, question: str, user: str | None, wording: int = 0
     ) -> None:
         tenant = candidate.wording.entry.tenant
-        label = Label(kind, agreed, candidate.evidence, candidate.confidence, wording, candidate.wording.id)
+        evidence = [candidate.stands_for] if kind == "audit" else candidate.evidence
+        label = Label(kind, agreed, evidence, candidate.confidence, wording, candidate.wording.id)
         self.of(tenant).add(label)
         self._store.insert(
             labels,

@@ -38,6 +38,7 @@ class Candidate:
     wording: Wording
     evidence: list[float]
     confidence: float
+    stands_for: int = 1  # hits, if this one is audited
 
     @property
     def tier(self) -> Literal["exact", "semantic"]:
@@ -208,9 +209,10 @@ class Matcher:
             return None
         if size < ESTABLISHED or changed & (asked.rare | known.rare):
             return self._rewords(asked, known, 1.0)[1]
-        # An established entry has shown that its wordings vary; a new word must not narrow it.
-        entails = self._entailment.infer(known.text, asked.text)[0]
-        return None if entails >= 0.5 else "the verifier sees a difference"
+        # Its wordings are known to vary, so a new word need only not oppose or narrow them.
+        entails, contradicts = self._entailment.infer(known.text, asked.text)
+        narrows = known.words < asked.words and entails < 0.5
+        return "the verifier sees a difference" if narrows or contradicts > 0.3 else None
 
     def _vocabulary(self, entry: Entry) -> tuple[int, Counter[str]]:
         """How many wordings an entry has, and how many of them hold each token."""

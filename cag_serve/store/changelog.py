@@ -60,6 +60,12 @@ class ChangeLog:
         else:
             self._failing = False
 
+    async def renew(self) -> bool:
+        """After a pause, such as a laptop's sleep, the lease is one read away."""
+        if not self._failing:
+            await asyncio.wait([asyncio.ensure_future(self.poll())], timeout=HEARTBEAT)
+        return self.is_current
+
     async def catch_up(self) -> None:
         async with self._reading:
             began = time.monotonic()
