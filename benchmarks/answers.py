@@ -36,14 +36,21 @@ async def xquad(language, generate):
     sample = questions[:: args.every]
     with tempfile.TemporaryDirectory() as scratch:
         names = write_documents(documents, Path(scratch) / "docs")
-        service = await start(Path(scratch) / "docs", scratch, None if generate else LoggedAnswers())
+        service = await start(
+            Path(scratch) / "docs", scratch, None if generate else LoggedAnswers()
+        )
         began, cited, planned = time.perf_counter(), 0, 0
         for row in sample:
             result = found(service, row["question"])
             cited += row["doc_ids"][0] in {names[chunk.document.id] for chunk in result.chunks}
-            planned += service.planning.is_needed(Request.asking(row["question"]), Evidence({"": result}))
+            planned += service.planning.is_needed(
+                Request.asking(row["question"]), Evidence({"": result})
+            )
         each = (time.perf_counter() - began) / len(sample)
-        print(f"{language}: right document cited for {cited} of {len(sample)}; {each * 1000:.0f} ms each; {planned} need a plan", flush=True)
+        print(
+            f"{language}: right document cited for {cited} of {len(sample)}; {each * 1000:.0f} ms each; {planned} need a plan",
+            flush=True,
+        )
 
         began, right = time.perf_counter(), 0
         for row in shuffled(questions)[:generate]:
@@ -51,16 +58,23 @@ async def xquad(language, generate):
             text = "".join(delta.text for delta in reply.ready)
             right += any(gold.lower() in text.lower() for gold in row["answers"])
         if generate:
-            print(f"{language}: gold answer in {right} of {generate}; {(time.perf_counter() - began) / generate:.1f} s each", flush=True)
+            print(
+                f"{language}: gold answer in {right} of {generate}; {(time.perf_counter() - began) / generate:.1f} s each",
+                flush=True,
+            )
 
-        absent = {row["title"] for row in documents[::5]}.intersection(row["title"] for row in documents[:60])
+        absent = {row["title"] for row in documents[::5]}.intersection(
+            row["title"] for row in documents[:60]
+        )
         for file, id in names.items():
             if id.rpartition("-")[0] in absent:
                 (Path(scratch) / "docs" / file).unlink()
         await service.folders.sync()
         orphans = [row for row in sample if row["doc_ids"][0].rpartition("-")[0] in absent]
         refused = sum(not found(service, row["question"]).chunks for row in orphans)
-        print(f"{language}: with their articles removed, {refused} of {len(orphans)} are refused before the model")
+        print(
+            f"{language}: with their articles removed, {refused} of {len(orphans)} are refused before the model"
+        )
         await service.close()
 
 
@@ -69,8 +83,16 @@ async def formats():
         expected = list(csv.DictReader(file, delimiter="\t"))
     with tempfile.TemporaryDirectory() as scratch:
         service = await start(args.data / "formats", scratch, LoggedAnswers())
-        lost = [row["file"] for row in expected if row["file"] not in {c.document.id for c in found(service, row["phrase"]).chunks}]
-        print(f"formats: {len(expected) - len(lost)} of {len(expected)} files found by their phrase", *lost, flush=True)
+        lost = [
+            row["file"]
+            for row in expected
+            if row["file"] not in {c.document.id for c in found(service, row["phrase"]).chunks}
+        ]
+        print(
+            f"formats: {len(expected) - len(lost)} of {len(expected)} files found by their phrase",
+            *lost,
+            flush=True,
+        )
         await service.close()
 
 

@@ -56,7 +56,14 @@ async def measure(policy, questions, folder, names):
         )
         earlier |= {entity for entity in slots_of(row["question"]).entities if len(entity) > 3}
         if args.verbose:
-            print(row["question"], grounding.plan, queries, trace.get("notes"), repr(choices[0].text), flush=True)
+            print(
+                row["question"],
+                grounding.plan,
+                queries,
+                trace.get("notes"),
+                repr(choices[0].text),
+                flush=True,
+            )
     await service.close()
     return {name: round(total, 1) for name, total in totals.items()}
 
@@ -70,7 +77,9 @@ parser.add_argument("--policy", choices=list(POLICIES), action="append")
 parser.add_argument("--verbose", action="store_true")
 args = parser.parse_args()
 for name in args.sets:
-    questions = lines(args.data / f"{name}.questions.jsonl")[args.half == "report" :: 2][: args.limit]
+    questions = lines(args.data / f"{name}.questions.jsonl")[args.half == "report" :: 2][
+        : args.limit
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         names = write_documents(lines(args.data / f"{name}.docs.jsonl"), Path(scratch) / "docs")
         for policy in args.policy or POLICIES:

@@ -33,7 +33,11 @@ class Replica:
         self.service = await Service(settings).start()
         sys.setswitchinterval(0.001)  # a hit waits this long, at most, for another thread's Python
         gc.freeze()
-        logger.info("Ready: %d documents, %d entries", len(self.service.knowledge.corpus.documents), len(self.service.table.entries))
+        logger.info(
+            "Ready: %d documents, %d entries",
+            len(self.service.knowledge.corpus.documents),
+            len(self.service.table.entries),
+        )
 
     def __serve_build_asgi_app__(self) -> Any:
         from cag_serve.api.server import create_app
@@ -54,7 +58,9 @@ def build(args: dict[str, Any]) -> serve.Application:
     replicas: dict[str, Any] = {"num_replicas": settings.replicas}
     if isinstance(scaling := settings.replicas, Autoscaling):
         bounds = {"min_replicas": scaling.min, "max_replicas": scaling.max}
-        replicas = {"autoscaling_config": bounds | {"target_ongoing_requests": scaling.target_requests}}
+        replicas = {
+            "autoscaling_config": bounds | {"target_ongoing_requests": scaling.target_requests}
+        }
     environment = {
         "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
         "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
@@ -90,7 +96,12 @@ def run(config: Path, ray_folder: Path, on_ready: Callable[[], None]) -> None:
     real_home = os.environ["HOME"]
     os.environ["HOME"] = str(ray_folder)
     try:
-        ray.init(address="local", include_dashboard=False, namespace="serve", object_store_memory=100 << 20)
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            namespace="serve",
+            object_store_memory=100 << 20,
+        )
     finally:
         os.environ["HOME"] = real_home
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # in place of Ray's, which aborts
@@ -111,7 +122,9 @@ def _wait_until_running() -> None:
             if application.status == "RUNNING":
                 return
             if application.status == "DEPLOY_FAILED":
-                report = "\n".join([application.message, *(d.message for d in application.deployments.values())])
+                report = "\n".join(
+                    [application.message, *(d.message for d in application.deployments.values())]
+                )
                 _, named, cause = report.rpartition("StartError: ")
                 raise StartError(cause.splitlines()[0] if named else report)
         time.sleep(0.2)

@@ -29,12 +29,19 @@ class Commands(typer.Typer):
             sys.exit(f"error: {error}")
 
 
-app = Commands(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = Commands(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 Config = Annotated[Path | None, Option(help="A Serve config, such as configs/cag.yaml.")]
 Log = Annotated[Path, Argument(help="Questions as JSON Lines, CSV or plain lines.")]
 Url = Annotated[str, Option(envvar="CAG_URL", help="The running server.")]
-Key = Annotated[str | None, Option(envvar="CAG_API_KEY", help="An API key, if the server has keys.")]
+Key = Annotated[
+    str | None, Option(envvar="CAG_API_KEY", help="An API key, if the server has keys.")
+]
 LOCAL = "http://127.0.0.1:8000"
 
 
@@ -53,13 +60,21 @@ def settings_from(config: Path | None, **cache: Any) -> "Settings":
 
 @app.command()
 def run(
-    docs: Annotated[list[Path] | None, Option(help="A folder or file to answer from; repeatable.")] = None,
+    docs: Annotated[
+        list[Path] | None, Option(help="A folder or file to answer from; repeatable.")
+    ] = None,
     config: Config = None,
     model: Annotated[str | None, Option(help="The model to load, or to ask for upstream.")] = None,
-    base_url: Annotated[str | None, Option(help="An OpenAI-compatible server to generate with.")] = None,
+    base_url: Annotated[
+        str | None, Option(help="An OpenAI-compatible server to generate with.")
+    ] = None,
     api_key_env: Annotated[str | None, Option(help="The variable that holds its key.")] = None,
-    shadow: Annotated[bool, Option("--shadow", help="Always generate; record what would have hit.")] = False,
-    data_dir: Annotated[Path | None, Option(help="Where the cache is kept.  [default: .cag]")] = None,
+    shadow: Annotated[
+        bool, Option("--shadow", help="Always generate; record what would have hit.")
+    ] = False,
+    data_dir: Annotated[
+        Path | None, Option(help="Where the cache is kept.  [default: .cag]")
+    ] = None,
     host: str | None = None,
     port: int | None = None,
 ) -> None:
@@ -72,7 +87,10 @@ def run(
     for section, given in (
         (args, {"data_dir": data_dir and str(data_dir)}),
         (args.setdefault("knowledge", {}), {"sources": docs and [str(path) for path in docs]}),
-        (args.setdefault("model", {}), {"name": model, "base_url": base_url, "api_key_env": api_key_env}),
+        (
+            args.setdefault("model", {}),
+            {"name": model, "base_url": base_url, "api_key_env": api_key_env},
+        ),
         (args.setdefault("cache", {}), {"shadow": shadow}),
         (serving.setdefault("http_options", {}), {"host": host, "port": port}),
     ):
@@ -81,7 +99,10 @@ def run(
 
 
 @app.command()
-def fetch(config: Config = None, training: Annotated[bool, Option(help="Also the verifier's base model.")] = False) -> None:
+def fetch(
+    config: Config = None,
+    training: Annotated[bool, Option(help="Also the verifier's base model.")] = False,
+) -> None:
     """Download the models, so that serving needs no network."""
     from cag_serve.commands.run import fetch_models
 
@@ -101,11 +122,19 @@ def ask(question: str, url: Url = LOCAL, key: Key = None) -> None:
 def replay(
     log: Annotated[Path, Argument(help="Questions with answers or labels, as JSON Lines or CSV.")],
     config: Config = None,
-    budget: Annotated[list[float] | None, Option(help="An error budget to try; repeatable.")] = None,
-    shuffle: Annotated[bool, Option("--shuffle", help="For a log that is sorted by topic.")] = False,
+    budget: Annotated[
+        list[float] | None, Option(help="An error budget to try; repeatable.")
+    ] = None,
+    shuffle: Annotated[
+        bool, Option("--shuffle", help="For a log that is sorted by topic.")
+    ] = False,
     seed: int = 0,
-    per_day: Annotated[float | None, Option(min=1, help="Questions a day, so that TTLs run.")] = None,
-    distinct_label: Annotated[str | None, Option(help="A label whose rows share no answer.")] = None,
+    per_day: Annotated[
+        float | None, Option(min=1, help="Questions a day, so that TTLs run.")
+    ] = None,
+    distinct_label: Annotated[
+        str | None, Option(help="A label whose rows share no answer.")
+    ] = None,
     plot: Path = Path("replay.png"),
     json: Annotated[bool, Option("--json", help="Print the counts as JSON.")] = False,
 ) -> None:
@@ -113,7 +142,9 @@ def replay(
     from cag_serve.commands.logs import read_log
 
     rows = read_log(log)
-    budgets = [settings_from(config, error_budget=each) for each in budget or []] or [settings_from(config)]
+    budgets = [settings_from(config, error_budget=each) for each in budget or []] or [
+        settings_from(config)
+    ]
     from cag_serve.commands.replay import with_answers
     from cag_serve.commands.replay_report import report
 
@@ -124,9 +155,13 @@ def replay(
 
 @app.command()
 def warm(
-    log: Annotated[Path | None, Argument(help="Questions; with --pin, questions and answers.")] = None,
+    log: Annotated[
+        Path | None, Argument(help="Questions; with --pin, questions and answers.")
+    ] = None,
     pin: Annotated[bool, Option("--pin", help="Store the file's own answers, pinned.")] = False,
-    documents: Annotated[int, Option(help="Questions to write for each document not yet cited.")] = 0,
+    documents: Annotated[
+        int, Option(help="Questions to write for each document not yet cited.")
+    ] = 0,
     limit: Annotated[int, Option(help="How many of a log's most asked questions.")] = 1000,
     system: Annotated[str | None, Option(help="The system prompt that your clients send.")] = None,
     tenant: Annotated[str, Option(help="Whose entries --pin makes.")] = "default",
@@ -142,7 +177,13 @@ def warm(
         raise StartError("give a log, or --documents N")
     client, rows = Client(url, key), read_log(log) if log else []
     rows = rows if pin else most_asked(rows, limit)
-    warm(client, rows + (for_new_documents(client, documents) if documents else []), system, pin, tenant)
+    warm(
+        client,
+        rows + (for_new_documents(client, documents) if documents else []),
+        system,
+        pin,
+        tenant,
+    )
 
 
 @app.command()

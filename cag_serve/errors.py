@@ -27,7 +27,9 @@ class ApiError(Exception):
     ) -> None:
         super().__init__(message)
         self.status, self.retry_after = status, retry_after
-        kind = type or _TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
+        kind = type or _TYPES.get(
+            status, "server_error" if status >= 500 else "invalid_request_error"
+        )
         self.body: dict[str, Any] = {
             "error": {"message": message, "type": kind, "param": param, "code": code}
         }

@@ -13,7 +13,9 @@ def _load(key: str, source: str, kind: Kind) -> Encoder:
     try:
         return load_encoder(source, kind)
     except Exception as error:
-        raise StartError(f"{key}: cannot load {source}: {str(error).strip().splitlines()[0]}") from None
+        raise StartError(
+            f"{key}: cannot load {source}: {str(error).strip().splitlines()[0]}"
+        ) from None
 
 
 def load_embedder(settings: Settings) -> Embedder:
@@ -26,7 +28,9 @@ def load_reranker(settings: Settings) -> Encoder | None:
     return _load("knowledge.reranker", source, "classifier") if source else None
 
 
-def load_entailment(settings: Settings, key: str = "judge", source: str | None = None) -> Entailment:
+def load_entailment(
+    settings: Settings, key: str = "judge", source: str | None = None
+) -> Entailment:
     try:
         return Entailment(_load(f"cache.{key}", source or settings.cache.judge, "classifier"))
     except ValueError as error:

@@ -71,7 +71,11 @@ class Router:
         shared = lookup.storable and request.controls.read and not self.cache.settings.cache.shadow
         asker = request.user if self.planning.depends_on_the_caller else None
         limits = (request.max_tokens, request.logprobs, request.controls.ttl)
-        key = (lookup.scope, lookup.question, knowledge.version, asker, limits) if shared else new_id()
+        key = (
+            (lookup.scope, lookup.question, knowledge.version, asker, limits)
+            if shared
+            else new_id()
+        )
         if flight := self.flights.get(key):
             return Reply(flight.outcome, flight.listen(), collapsed=True)
         outcome = self.generator.outcome_for(lookup)

@@ -50,7 +50,10 @@ log = logging.getLogger(__name__)
 
 class Service:
     def __init__(
-        self, settings: Settings, engine: Engine | None = None, clock: Callable[[], float] = time.time
+        self,
+        settings: Settings,
+        engine: Engine | None = None,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         """Call inside the event loop that will serve, then `await start()`."""
         self.settings, self.clock, self.tasks = settings, clock, Tasks()
@@ -59,37 +62,73 @@ class Service:
         self.embedder = models.load_embedder(settings)
         self.knowledge = KnowledgeBase(settings.knowledge, store, self.changes, self.embedder)
         self.folders = Folders(settings, self.knowledge, store)
-        self.folders.check()
-        self.retriever = Retriever(self.knowledge, self.embedder, lambda: models.load_reranker(settings))
+        self.retriever = Retriever(
+            self.knowledge, self.embedder, lambda: models.load_reranker(settings)
+        )
         self._entailment = models.load_entailment(settings)
         self.engine = engine or load_engine(settings.model)
 
-        self.table = table = EntryTable(store, settings.cache.hot_bytes, self.embedder.identity, self._maker())
+        self.table = table = EntryTable(
+            store, settings.cache.hot_bytes, self.embedder.identity, self._maker()
+        )
         self.review = ReviewQueue(store, table, clock)
         self.prints = Fingerprinter(self._entailment.is_name, settings.cache.glossary)
         verifier = models.load_verifier(settings, self._entailment)
         self.matcher = Matcher(table, self.embedder, self._entailment, verifier, self.prints)
         self.judge = Judge(self.embedder, self._entailment, self.prints)
-        self.learner = Learner(table, store, self.matcher, self.judge, settings.cache.error_budget, clock)
+        self.learner = Learner(
+            table, store, self.matcher, self.judge, settings.cache.error_budget, clock
+        )
         self.verifier_name = identity(models.verifier_source(settings))
         self.learner.models = {"embedder": self.embedder.identity, "verifier": self.verifier_name}
-        self.coherency = Coherency(table, self.knowledge, self.retriever, self.review, self.counters)
+        self.coherency = Coherency(
+            table, self.knowledge, self.retriever, self.review, self.counters
+        )
         self.eviction = Eviction(settings, table)
         self.learner.on_merge = self.eviction.trim
         self.cache = Cache(
-            settings, store, table, self.knowledge, self.coherency, self.matcher, self.learner, self.eviction, clock
+            settings,
+            store,
+            table,
+            self.knowledge,
+            self.coherency,
+            self.matcher,
+            self.learner,
+            self.eviction,
+            clock,
         )
         self.corrections = Corrections(self.cache, self.review, self.changes)
 
-        self.planning = Planning(settings, self.engine, self.knowledge, self.retriever, store, self.embedder, self.prints, self.counters, clock)
-        self.agent = Agent(self.engine, self.knowledge, self.retriever, self.planning, self.counters)
+        self.planning = Planning(
+            settings,
+            self.engine,
+            self.knowledge,
+            self.retriever,
+            store,
+            self.embedder,
+            self.prints,
+            self.counters,
+            clock,
+        )
+        self.agent = Agent(
+            self.engine, self.knowledge, self.retriever, self.planning, self.counters
+        )
         self.generator = Generator(self.cache, self.agent.run, self.counters)
         self.flights = flights = Flights(settings.limits.generations)
         self.auditor = Auditor(self.generator, self.review, lambda: len(flights) > 0)
         self.refresher = Refresher(self.generator, lambda: len(flights) > 0)
         usage = UsageLog(self.counters, self.review)
         self.fidelity = Fidelity(settings, self.engine, self.agent.prompt_of, usage.drifted)
-        self.router = Router(self.cache, self.generator, flights, self.fidelity, self.auditor, self.engine, usage, self.planning)
+        self.router = Router(
+            self.cache,
+            self.generator,
+            flights,
+            self.fidelity,
+            self.auditor,
+            self.engine,
+            usage,
+            self.planning,
+        )
 
     async def start(self) -> "Service":
         threadpool_limits(1, "blas")  # its matrices are tiny, and spinning threads delay hits
@@ -143,7 +182,9 @@ class Service:
 
     def check_health(self) -> None:
         if self.engine.is_dead() or self.changes.lost_its_place:
-            raise RuntimeError("the engine has died, or the change log has moved on without this replica")
+            raise RuntimeError(
+                "the engine has died, or the change log has moved on without this replica"
+            )
 
     async def _load(self) -> None:
         self.changes.follow("wordings", self.table.follow)
@@ -180,7 +221,9 @@ class Service:
 
     async def _take_up_verifier(self) -> None:
         if (name := identity(models.verifier_source(self.settings))) != self.verifier_name:
-            self.matcher.verifier = await for_upkeep.run(models.load_verifier, self.settings, self._entailment)
+            self.matcher.verifier = await for_upkeep.run(
+                models.load_verifier, self.settings, self._entailment
+            )
             self.verifier_name = name
             self.learner.change_verifier(name)
             log.info("Now verifying with %s", name)
@@ -197,4 +240,12 @@ class Service:
         """Whatever shapes answers without being in the request. A change retires them."""
         knowledge = self.settings.knowledge.model_dump(mode="json", exclude={"sources", "tables"})
         tools = self.settings.agent.model_dump(mode="json", include={"tools", "mcp"})
-        return digest_of([self.engine.name, PROMPT_VERSION, bool(self.settings.knowledge.sources), knowledge, tools])[:12]
+        return digest_of(
+            [
+                self.engine.name,
+                PROMPT_VERSION,
+                bool(self.settings.knowledge.sources),
+                knowledge,
+                tools,
+            ]
+        )[:12]

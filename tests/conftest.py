@@ -3,7 +3,11 @@ from harness import Server, Upstream
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -42,7 +46,9 @@ def docs(tmp_path):
     (folder / "billing" / "refunds.md").write_text(
         "# Refunds\n\nA refund reaches your account within 14 days of the return."
     )
-    (folder / "shipping.md").write_text("# Shipping\n\nParcels are shipped by rail and take 5 days.")
+    (folder / "shipping.md").write_text(
+        "# Shipping\n\nParcels are shipped by rail and take 5 days."
+    )
     return folder
 
 
@@ -50,4 +56,6 @@ def docs(tmp_path):
 def rag(serve, docs, upstream):
     """A server over `docs`, whose model quotes the first passage that it is given."""
     upstream.answer = upstream.quote
-    return lambda **args: serve(**args | {"knowledge": {"sources": [docs]} | args.get("knowledge", {})})
+    return lambda **args: serve(
+        **args | {"knowledge": {"sources": [docs]} | args.get("knowledge", {})}
+    )

@@ -95,7 +95,9 @@ class Upstream(InThread):
     async def main(self):
         app = web.Application(client_max_size=1 << 26)
         app.router.add_post("/v1/{route:.*}", self.handle)
-        runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None)
+        runner = web.AppRunner(
+            app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None
+        )
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", self.port).start()
         self.ready.set()
@@ -132,7 +134,9 @@ class Upstream(InThread):
         await response.prepare(request)
         chunks = [choice("delta", {"content": piece}, None) for piece in pieces]
         rest = {name: value for name, value in message.items() if name != "content"}
-        ending = [] if self.cut else [choice("delta", rest, finish), {"choices": [], "usage": usage}]
+        ending = (
+            [] if self.cut else [choice("delta", rest, finish), {"choices": [], "usage": usage}]
+        )
         for chunk in chunks + ending:
             await response.write(f"data: {json.dumps(chunk)}\n\n".encode())
             await self.held()
@@ -177,7 +181,10 @@ class Calls:
 
     def ask(self, question, *, before=(), stream=False, control=None, key=None, cag=None, **fields):
         messages = [*before, {"role": "user", "content": question}] if question else list(before)
-        headers = {"Cache-Control": control, "Authorization": (key or self.key) and f"Bearer {key or self.key}"}
+        headers = {
+            "Cache-Control": control,
+            "Authorization": (key or self.key) and f"Bearer {key or self.key}",
+        }
         reply = self.client.chat.completions.create(
             **{"model": "cag", "messages": messages} | fields,
             extra_headers={name: value for name, value in headers.items() if value},
@@ -186,7 +193,9 @@ class Calls:
         )
         if not stream:
             choice = reply.choices[0]
-            return Asked(choice.message.content, reply.cag, reply.id, choice.finish_reason, reply.usage)
+            return Asked(
+                choice.message.content, reply.cag, reply.id, choice.finish_reason, reply.usage
+            )
         *chunks, last = reply
         text = "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
         return Asked(text, chunks[-1].cag, last.id, chunks[-1].choices[0].finish_reason, last.usage)
@@ -229,7 +238,9 @@ class Server(InThread, Calls):
 
     async def main(self):
         self.service = await Service(self.settings, clock=lambda: time.time() + self.offset).start()
-        config = uvicorn.Config(create_app(self.service), port=self.port, log_level="error", lifespan="off")
+        config = uvicorn.Config(
+            create_app(self.service), port=self.port, log_level="error", lifespan="off"
+        )
         config.timeout_graceful_shutdown = 1
         server = uvicorn.Server(config)
         serving = asyncio.create_task(server.serve())
@@ -252,7 +263,11 @@ class RayServer(Calls):
         command = [python, "-m", "cag_serve", "run", "--config", str(folder / "config.yaml")]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                command, stdout=log, stderr=log, env=os.environ | (environment or {}), start_new_session=True
+                command,
+                stdout=log,
+                stderr=log,
+                env=os.environ | (environment or {}),
+                start_new_session=True,
             )
 
     def __enter__(self):

@@ -17,10 +17,17 @@ def turn(role, content, **more):
 
 def test_each_context_gets_its_own_answer(serve, upstream):
     server = serve(model={"others": ["larger"]})
-    call = turn("assistant", None, tool_calls=[{"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}])
+    call = turn(
+        "assistant",
+        None,
+        tool_calls=[{"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}],
+    )
 
     def with_image(url):
-        return [{"type": "text", "text": QUESTION}, {"type": "image_url", "image_url": {"url": url}}]
+        return [
+            {"type": "text", "text": QUESTION},
+            {"type": "image_url", "image_url": {"url": url}},
+        ]
 
     def with_schema(name):
         return {"type": "json_schema", "json_schema": {"name": "s", "schema": {"required": [name]}}}
@@ -28,9 +35,21 @@ def test_each_context_gets_its_own_answer(serve, upstream):
     contexts = [
         {},
         *({"before": [turn("system", prompt)]} for prompt in ("Be brief.", "Be thorough.")),
-        *({"before": [turn("user", topic), turn("assistant", "OK")]} for topic in ("On Linux", "On a Mac")),
-        *({"question": None, "before": [turn("user", QUESTION), call, turn("tool", r, tool_call_id="1")]} for r in "ab"),
-        *({"question": with_image(url)} for url in ("data:image/png;base64,AA==", "data:image/png;base64,AQ==")),
+        *(
+            {"before": [turn("user", topic), turn("assistant", "OK")]}
+            for topic in ("On Linux", "On a Mac")
+        ),
+        *(
+            {
+                "question": None,
+                "before": [turn("user", QUESTION), call, turn("tool", r, tool_call_id="1")],
+            }
+            for r in "ab"
+        ),
+        *(
+            {"question": with_image(url)}
+            for url in ("data:image/png;base64,AA==", "data:image/png;base64,AQ==")
+        ),
         *({"response_format": with_schema(name)} for name in "ab"),
         {"model": "larger"},
         {"temperature": 0.1},
@@ -47,7 +66,13 @@ def test_each_context_gets_its_own_answer(serve, upstream):
 def test_what_cannot_change_the_answer_does_not_split_it(server):
     server.ask(QUESTION)
     greetings = [turn("user", "Hi!"), turn("assistant", "Hello! How can I help you today?")]
-    for context in ({"before": greetings}, {"user": "u"}, {"metadata": {"a": "b"}}, {"n": 1}, {"model": "scripted"}):
+    for context in (
+        {"before": greetings},
+        {"user": "u"},
+        {"metadata": {"a": "b"}},
+        {"n": 1},
+        {"model": "scripted"},
+    ):
         assert server.ask(QUESTION, **context).cache == "exact"
     assert server.ask([{"type": "text", "text": f"  {QUESTION}\n"}]).cache == "exact"
 
@@ -55,8 +80,14 @@ def test_what_cannot_change_the_answer_does_not_split_it(server):
 @pytest.mark.parametrize(
     "a, b",
     [
-        ("Here is our policy on travel. " * 80 + "Are taxis paid?", "Here is our policy on travel. " * 80 + "Are trains paid?"),
-        ("You help guests of a hotel. " * 10 + "Is there a pool?", "You help guests of a hotel. " * 10 + "Is there a gym?"),
+        (
+            "Here is our policy on travel. " * 80 + "Are taxis paid?",
+            "Here is our policy on travel. " * 80 + "Are trains paid?",
+        ),
+        (
+            "You help guests of a hotel. " * 10 + "Is there a pool?",
+            "You help guests of a hotel. " * 10 + "Is there a gym?",
+        ),
         ("Translate into French: I am happy", "Translate into French: I am glad"),
         ("What does ls -r do?", "What does ls -R do?"),
         ("if a:\n  b\n  c", "if a:\n  b\nc"),
@@ -69,7 +100,10 @@ def test_lookalike_questions_do_not_share(server, a, b):
 
 
 def test_a_follow_up_that_stands_alone_may_use_the_history_free_scope(serve):
-    server, history = serve(cache={"follow_ups": True}), [turn("user", "Tell me about fees"), turn("assistant", "OK")]
+    server, history = (
+        serve(cache={"follow_ups": True}),
+        [turn("user", "Tell me about fees"), turn("assistant", "OK")],
+    )
     server.ask(QUESTION), server.ask("How do I reset it?")
     assert server.ask(REWORDING, before=history).cache == "semantic"
     assert server.ask("How do I reset it?", before=history).cache == "miss"
@@ -80,8 +114,16 @@ def test_a_follow_up_that_stands_alone_may_use_the_history_free_scope(serve):
 @pytest.mark.parametrize(
     "question, answer, other",
     [
-        ("I am John, how do I reset my password?", "Hi John, use Settings.", "I am Mary, how do I reset my password?"),
-        ("i am john, how do i reset my password?", "hi john, use settings.", "how do i reset my password?"),
+        (
+            "I am John, how do I reset my password?",
+            "Hi John, use Settings.",
+            "I am Mary, how do I reset my password?",
+        ),
+        (
+            "i am john, how do i reset my password?",
+            "hi john, use settings.",
+            "how do i reset my password?",
+        ),
         ("Where is order 10442?", "Order 10442 is in Leeds.", "Where is my order?"),
         ("Rose here. Where is my order?", "Thanks Rose, it has left.", "Where is my order?"),
     ],
@@ -155,7 +197,9 @@ def test_identical_misses_cost_one_generation_and_survive_a_disconnect(server, u
 
 def test_a_cancelled_answer_stops_the_upstream_and_is_not_stored(server, upstream):
     upstream.open.clear()
-    server.client.chat.completions.create(model="cag", messages=[turn("user", QUESTION)], stream=True).close()
+    server.client.chat.completions.create(
+        model="cag", messages=[turn("user", QUESTION)], stream=True
+    ).close()
     until(lambda: upstream.disconnects)
     upstream.open.set()
     assert server.ask(QUESTION).cache == "miss"
@@ -165,8 +209,12 @@ def test_overload_is_refused_while_hits_go_on(serve, upstream):
     server = serve(limits={"generations": 1})
     server.ask(QUESTION)
     upstream.open.clear()
-    with server.client.chat.completions.create(model="cag", messages=[turn("user", "A")], stream=True):
-        status, _, headers = server.http("POST", "/v1/chat/completions", {"messages": [turn("user", "B")]})
+    with server.client.chat.completions.create(
+        model="cag", messages=[turn("user", "A")], stream=True
+    ):
+        status, _, headers = server.http(
+            "POST", "/v1/chat/completions", {"messages": [turn("user", "B")]}
+        )
         assert (status, headers["Retry-After"], server.ask(QUESTION).cache) == (503, "1", "exact")
 
 
@@ -176,7 +224,10 @@ def test_entries_survive_a_restart_and_a_new_embedder_but_not_a_new_model(serve)
     for change in ({}, {"cache": {"embedder": "sentence-transformers/all-MiniLM-L12-v2"}}):
         server.stop()
         server = serve(**change)
-        assert [(a.cache, a.text) for a in map(server.ask, (QUESTION, REWORDING))] == [("exact", text), ("semantic", text)]
+        assert [(a.cache, a.text) for a in map(server.ask, (QUESTION, REWORDING))] == [
+            ("exact", text),
+            ("semantic", text),
+        ]
     server.stop()
     assert serve(model={"name": "newer"}).ask(QUESTION).cache == "miss"
 

@@ -60,7 +60,9 @@ def test_watched_folders_follow_edits_renames_and_deletes(rag, docs):
 def test_an_answer_under_way_is_not_served_once_its_source_changes(rag, upstream):
     server = rag()
     upstream.open.clear()
-    stream = server.client.chat.completions.create(model="cag", messages=[{"role": "user", "content": REFUND}], stream=True)
+    stream = server.client.chat.completions.create(
+        model="cag", messages=[{"role": "user", "content": REFUND}], stream=True
+    )
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(server.ask, REFUND, temperature=0.5)
         until(lambda: len(upstream.calls) == 2)
@@ -79,18 +81,24 @@ def test_stale_entries_are_refreshed_and_split(rag, upstream):
 
     def cached(question, text):
         body = {"messages": [{"role": "user", "content": question}]}
-        return text in str(server.http("POST", "/v1/chat/completions", body, Cache_Control="only-if-cached")[1])
+        return text in str(
+            server.http("POST", "/v1/chat/completions", body, Cache_Control="only-if-cached")[1]
+        )
 
     put(server, "billing/refunds.md", refunds(30))
     until(lambda: cached(REFUND, "30 days") and cached(other, "30 days"))
     until(lambda: server.call("GET", "/cag/entries")["total"] == 1)
-    upstream.answer = lambda body: "On the 3rd of each month." if other in str(body) else upstream.quote(body)
+    upstream.answer = lambda body: (
+        "On the 3rd of each month." if other in str(body) else upstream.quote(body)
+    )
     put(server, "billing/refunds.md", refunds(40))
     until(lambda: cached(REFUND, "40 days") and cached(other, "3rd"))
     assert server.call("GET", "/cag/entries")["total"] == 2
 
 
-@pytest.mark.parametrize("order", [{"source": "billing/refunds.md"}, {"prefix": "billing/"}, {"all": True}, "entry"])
+@pytest.mark.parametrize(
+    "order", [{"source": "billing/refunds.md"}, {"prefix": "billing/"}, {"all": True}, "entry"]
+)
 def test_invalidation_holds_across_a_restart(rag, order):
     server = rag()
     entry = server.ask(REFUND).cag["entry_id"]
@@ -103,13 +111,22 @@ def test_invalidation_holds_across_a_restart(rag, order):
 
 
 def test_debezium_events_may_repeat_and_come_out_of_order(rag):
-    table = {"id": "products/{sku}", "title": "{name}", "text": "The warranty on a {name} lasts {years} years."}
+    table = {
+        "id": "products/{sku}",
+        "title": "{name}",
+        "text": "The warranty on a {name} lasts {years} years.",
+    }
     server = rag(knowledge={"tables": {"public.products": table}})
 
     def send(op, lsn, years=None):
         row = {"sku": 7, "name": "kettle", "years": years}
         source = {"schema": "public", "table": "products", "lsn": lsn}
-        event = {"op": op, "source": source, "before": {"sku": 7}, "after": None if op == "d" else row}
+        event = {
+            "op": op,
+            "source": source,
+            "before": {"sku": 7},
+            "after": None if op == "d" else row,
+        }
         server.call("POST", "/cag/changes", {"schema": {}, "payload": event})
 
     send("c", 10, 2), send("u", 30, 4)
@@ -142,7 +159,11 @@ def test_source_types(rag):
 def test_a_question_is_held_to_the_version_that_it_names(rag):
     server = rag()
     for version, port in (("1.9", 80), ("1.10", 8080)):
-        put(server, f"v{version}", f"---\nversion: {version}\n---\nThe gateway listens on port {port}.")
+        put(
+            server,
+            f"v{version}",
+            f"---\nversion: {version}\n---\nThe gateway listens on port {port}.",
+        )
     assert server.ask("Which port does the gateway listen on in 1.10?").sources == ["v1.10"]
     assert server.ask("Which port does the gateway listen on in 1.9?").sources == ["v1.9"]
 
@@ -152,7 +173,9 @@ def test_a_pinned_answer_goes_to_review_when_its_source_changes(rag):
     entry = server.ask(REFUND).cag["entry_id"]
     server.call("PUT", f"/cag/entries/{entry}", {"answer": "Two weeks."})
     server.ask(REFUND, control="no-cache"), server.skip(10**7)
-    assert server.ask(REFUND).text == server.ask("How long will a refund take?").text == "Two weeks."
+    assert (
+        server.ask(REFUND).text == server.ask("How long will a refund take?").text == "Two weeks."
+    )
     put(server, "billing/refunds.md", refunds(30))
     assert "30 days" in server.ask(REFUND).text
     assert until(lambda: server.call("GET", "/cag/review")["data"])[0]["answer"] == "Two weeks."
@@ -160,11 +183,18 @@ def test_a_pinned_answer_goes_to_review_when_its_source_changes(rag):
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_no_sequence_of_changes_serves_an_outdated_answer(rag, seed):
-    chance, things, prices = random.Random(seed), ["kettle", "toaster", "blender", "lamp", "sofa"], {}
+    chance, things, prices = (
+        random.Random(seed),
+        ["kettle", "toaster", "blender", "lamp", "sofa"],
+        {},
+    )
     server = rag(cache={"max_entries": 4})
     hits = 0
     for step in range(150):
-        thing, action = chance.choice(things), chance.choices("ask edit delete restart".split(), [20, 5, 1, 0.6])[0]
+        thing, action = (
+            chance.choice(things),
+            chance.choices("ask edit delete restart".split(), [20, 5, 1, 0.6])[0],
+        )
         if action == "edit":
             prices[thing] = 1000 + step
             put(server, thing, f"The {thing} costs {prices[thing]} euros.")

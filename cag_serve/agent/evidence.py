@@ -15,5 +15,7 @@ class Evidence:
 
     def best_chunks(self, limit: int) -> list[Chunk]:
         """Each search's best first, then each one's second."""
-        turns = chain.from_iterable(zip_longest(*(found.chunks for found in self.searches.values())))
+        turns = chain.from_iterable(
+            zip_longest(*(found.chunks for found in self.searches.values()))
+        )
         return list(dict.fromkeys(chunk for chunk in turns if chunk))[:limit]

@@ -10,7 +10,9 @@ LEADS = 8  # names in each
 NAMED_BY_TITLE = 6.0  # logits for a document that is about the very name
 
 
-def search(retriever: Retriever, query: str, question: str, earlier: list[Chunk], access: Access) -> dict[str, Found]:
+def search(
+    retriever: Retriever, query: str, question: str, earlier: list[Chunk], access: Access
+) -> dict[str, Found]:
     """What each search that was made found. With no earlier chunks there is one."""
     if not earlier:
         return {query: retriever.search(query, access)}
@@ -23,20 +25,26 @@ def search(retriever: Retriever, query: str, question: str, earlier: list[Chunk]
             asked = f"{name} {open_part}"
             found = retriever.about(name, asked, access, but=chunk.document)
             for other, score in zip(found.chunks, found.scores):
-                titled = set(search_terms(other.document.title.partition("(")[0])) == set(search_terms(name))
+                titled = set(search_terms(other.document.title.partition("(")[0])) == set(
+                    search_terms(name)
+                )
                 ranked.append((score + NAMED_BY_TITLE * titled, other, asked))
         ranked.sort(key=lambda each: -each[0])
         best = list({other: score for score, other, _ in reversed(ranked)}.items())
         best = sorted(best, key=lambda pair: -pair[1])[: retriever.top_k]
         if best:
-            searches[ranked[0][2]] = Found([c for c, _ in best], [s for _, s in best], best[-1][1] - NAMED_BY_TITLE)
+            searches[ranked[0][2]] = Found(
+                [c for c, _ in best], [s for _, s in best], best[-1][1] - NAMED_BY_TITLE
+            )
     return searches or {query or question: retriever.search(query or question, access)}
 
 
 def _leads(question: str, chunk: Chunk) -> list[str]:
     """The names in a chunk that the question lacks, those in its most relevant sentences first."""
     asked = set(search_terms(question))
-    ranked = sorted(sentences(chunk.text), key=lambda text: -len(asked.intersection(search_terms(text))))
+    ranked = sorted(
+        sentences(chunk.text), key=lambda text: -len(asked.intersection(search_terms(text)))
+    )
     names = (name for text in [chunk.document.title, *ranked] for name in names_in(text))
     return list(dict.fromkeys(name for name in names if set(search_terms(name)) - asked))[:LEADS]
 

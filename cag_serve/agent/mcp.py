@@ -19,9 +19,13 @@ async def connect(name: str, server: McpServer, tasks: Tasks) -> dict[str, Tool]
     async def hold() -> None:
         program, *arguments = server.command or [""]
         try:
-            async with Client(server.url or StdioServerParameters(command=program, args=arguments)) as client:
+            async with Client(
+                server.url or StdioServerParameters(command=program, args=arguments)
+            ) as client:
                 offered = (await client.list_tools()).tools
-                listed.set_result([_tool(name, server, client, t) for t in offered if t.name in server.tools])
+                listed.set_result(
+                    [_tool(name, server, client, t) for t in offered if t.name in server.tools]
+                )
                 await asyncio.Event().wait()
         except Exception as error:
             if listed.done():

@@ -13,15 +13,25 @@ LONGEST = 1000  # characters; a longer message is material, not a question to ta
 CONVINCING = 6.0  # the reranker's logit
 MIN_TERMS = 5
 _SECOND_CLAUSE = re.compile(r"^(\S+\s+){3,}?(that|which|who|whose|whom|where|and then)\b")
-_ARITHMETIC = re.compile(r"\d\s*(?:[+*/^×]|\s-\s|% of|times|plus|minus|(?:divided|multiplied) by)\s*\$?\d")
+_ARITHMETIC = re.compile(
+    r"\d\s*(?:[+*/^×]|\s-\s|% of|times|plus|minus|(?:divided|multiplied) by)\s*\$?\d"
+)
 
 
-def needs_a_plan(question: str, evidence: Evidence, tools: Mapping[str, Tool], templates: Iterable[Template]) -> bool:
+def needs_a_plan(
+    question: str, evidence: Evidence, tools: Mapping[str, Tool], templates: Iterable[Template]
+) -> bool:
     if len(question) > LONGEST:
         return False
     terms, slots = set(search_terms(question)), slots_of(question)
-    others = (f"{name} {t.description}" for name, t in tools.items() if name not in ("search", "calculator"))
-    if any(terms.intersection(search_terms(text)) for text in others) or any(t.fill(slots) for t in templates):
+    others = (
+        f"{name} {t.description}"
+        for name, t in tools.items()
+        if name not in ("search", "calculator")
+    )
+    if any(terms.intersection(search_terms(text)) for text in others) or any(
+        t.fill(slots) for t in templates
+    ):
         return True
     if "calculator" in tools and _ARITHMETIC.search(question):
         return True
@@ -34,4 +44,8 @@ def needs_a_plan(question: str, evidence: Evidence, tools: Mapping[str, Tool], t
     covered = len(terms.intersection(search_terms(found.chunks[0].passage))) / len(terms)
     if _SECOND_CLAUSE.search(question):
         return covered < 0.9
-    return covered < 0.8 and found.scores[0] < CONVINCING and len(terms) + len(slots.entities) > MIN_TERMS
+    return (
+        covered < 0.8
+        and found.scores[0] < CONVINCING
+        and len(terms) + len(slots.entities) > MIN_TERMS
+    )

@@ -45,13 +45,20 @@ class Record:
 
     @property
     def details(self) -> dict[str, Any]:
-        kept = {name: getattr(self, name) for name in ("question", "versions", "successes", "failures")}
+        kept = {
+            name: getattr(self, name) for name in ("question", "versions", "successes", "failures")
+        }
         return kept | {"template": self.template.model_dump()}
 
 
 class PlanCache:
     def __init__(
-        self, store: Store, embedder: Embedder, prints: Fingerprinter, ttl: float, clock: Callable[[], float]
+        self,
+        store: Store,
+        embedder: Embedder,
+        prints: Fingerprinter,
+        ttl: float,
+        clock: Callable[[], float],
     ) -> None:
         self.records: defaultdict[str, dict[int, Record]] = defaultdict(dict)
         self._store, self._embedder, self._prints = store, embedder, prints
@@ -65,13 +72,17 @@ class PlanCache:
     async def follow(self, ids: list[int], position: int) -> None:
         await self._absorb(await self._store.run(lambda db: rows_with(db, plans.c.id, ids)))
 
-    async def whole_plan(self, slots: Slots, tenant: str, tools: Mapping[str, Tool]) -> Record | None:
+    async def whole_plan(
+        self, slots: Slots, tenant: str, tools: Mapping[str, Tool]
+    ) -> Record | None:
         def find() -> Record | None:
             if not self._embedder.reads(slots.question):
                 return None
             near = self._questions[tenant].search(self._embedder.vector(slots.question), 5)
             close = (record for record, cosine in near if cosine >= MIN_COSINE)
-            return next((r for r in close if self._usable(r, tools) and self._same_task(r, slots)), None)
+            return next(
+                (r for r in close if self._usable(r, tools) and self._same_task(r, slots)), None
+            )
 
         return await for_misses.run(find)
 
@@ -84,17 +95,25 @@ class PlanCache:
         self, plan: Plan, slots: Slots, tenant: str, user: str | None, tools: Mapping[str, Tool]
     ) -> None:
         versions = {step.tool: tools[step.tool].version for step in plan}
-        shapes = {slots.question: Template(intent=slots.intent, steps=plan), None: generalise(plan, slots)}
+        shapes = {
+            slots.question: Template(intent=slots.intent, steps=plan),
+            None: generalise(plan, slots),
+        }
         for question, template in shapes.items():
             known = (r for r in self.records[tenant].values() if self._usable(r, tools))
-            if template and not any(r.question == question and r.template == template for r in known):
+            if template and not any(
+                r.question == question and r.template == template for r in known
+            ):
                 record = Record(new_id(), tenant, user, self._clock(), question, template, versions)
                 origin = {"tenant": tenant, "user": user, "created": record.created}
                 self._store.insert(plans, id=record.id, details=record.details, **origin)
                 await self._keep(record)
 
     def note(self, record: Record, worked: bool) -> None:
-        record.successes, record.failures = record.successes + worked, record.failures + (not worked)
+        record.successes, record.failures = (
+            record.successes + worked,
+            record.failures + (not worked),
+        )
         self._store.update(plans, record.id, details=record.details)
 
     async def erase(self, order: Invalidation) -> None:
@@ -107,7 +126,9 @@ class PlanCache:
         return (
             self._clock() - record.created < self._ttl
             and record.confidence >= MIN_CONFIDENCE
-            and all(name in tools and tools[name].version == v for name, v in record.versions.items())
+            and all(
+                name in tools and tools[name].version == v for name, v in record.versions.items()
+            )
         )
 
     def _same_task(self, record: Record, slots: Slots) -> bool:
@@ -117,7 +138,9 @@ class PlanCache:
         return (
             record.template.intent == slots.intent
             and taken <= set(search_terms(slots.question))
-            and not guards.conflict(self._prints.of(record.question or ""), self._prints.of(slots.question))
+            and not guards.conflict(
+                self._prints.of(record.question or ""), self._prints.of(slots.question)
+            )
         )
 
     async def _absorb(self, rows: Sequence[Row[Any]]) -> None:

@@ -15,14 +15,11 @@ from cag_serve.request import Request
 from cag_serve.settings import AgentSettings
 
 _EXAMPLES = {
-    "Which is taller, the Eiffel Tower or Big Ben?": [
-        "Eiffel Tower height", "Big Ben height"
-    ],
-    "Where was the author of Middlemarch born?": [
-        "author of Middlemarch", "{s1} born"
-    ],
+    "Which is taller, the Eiffel Tower or Big Ben?": ["Eiffel Tower height", "Big Ben height"],
+    "Where was the author of Middlemarch born?": ["author of Middlemarch", "{s1} born"],
     "Who runs the company that makes the Walkman?": [
-        "company that makes the Walkman", "who runs {s1}"
+        "company that makes the Walkman",
+        "who runs {s1}",
     ],
 }
 
@@ -37,7 +34,12 @@ class Planner:
     settings: AgentSettings
 
     async def plan(
-        self, question: str, tenant: str, tools: Mapping[str, Tool], collections: list[str], failure: str = ""
+        self,
+        question: str,
+        tenant: str,
+        tools: Mapping[str, Tool],
+        collections: list[str],
+        failure: str = "",
     ) -> tuple[Plan | InvalidPlan, int]:
         """The plan or what is wrong with it, and the tokens that it took."""
         listed = "\n".join(
@@ -50,13 +52,21 @@ class Planner:
         )
         messages = [{"role": "system", "content": task}]
         for example, queries in _EXAMPLES.items() if "search" in tools else ():
-            steps = [{"id": f"s{n}", "tool": "search", "arguments": {"query": q}} for n, q in enumerate(queries, 1)]
+            steps = [
+                {"id": f"s{n}", "tool": "search", "arguments": {"query": q}}
+                for n, q in enumerate(queries, 1)
+            ]
             reply = json.dumps({"steps": steps})
-            messages += [{"role": "user", "content": example}, {"role": "assistant", "content": reply}]
+            messages += [
+                {"role": "user", "content": example},
+                {"role": "assistant", "content": reply},
+            ]
         messages.append({"role": "user", "content": f"{question}\n{failure}".strip()})
         schema = json_format(_schema(tools, collections, self.settings.max_steps))
         options = {"response_format": schema}
-        asking = Request(messages, tenant, options=options, max_tokens=self.settings.max_plan_tokens)
+        asking = Request(
+            messages, tenant, options=options, max_tokens=self.settings.max_plan_tokens
+        )
         choice, usage = await complete(self.engine, asking)
         try:
             return _Reply.model_validate_json(choice.text).steps, usage.total
@@ -74,10 +84,17 @@ def _schema(tools: Mapping[str, Tool], collections: list[str], max_steps: int) -
             choice = {"collection": {"type": "string", "enum": collections}}
             arguments["properties"] = arguments["properties"] | choice
         fields = {"id": ids, "tool": {"type": "string", "enum": [name]}, "arguments": arguments}
-        steps.append(_object(fields | {"depends_on": {"type": "array", "items": ids}}, list(fields)))
+        steps.append(
+            _object(fields | {"depends_on": {"type": "array", "items": ids}}, list(fields))
+        )
     listing = {"type": "array", "items": {"anyOf": steps}, "minItems": 1, "maxItems": max_steps}
     return _object({"steps": listing}, ["steps"]) | ({"$defs": definitions} if definitions else {})
 
 
 def _object(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": False,
+    }

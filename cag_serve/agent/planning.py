@@ -88,12 +88,18 @@ class Planning:
             await self._planner.engine.close()
 
     def is_needed(self, request: Request, evidence: Evidence) -> bool:
-        if not self.settings.planning or not (evidence.searches or self.tools.keys() - {"search", "calculator"}):
+        if not self.settings.planning or not (
+            evidence.searches or self.tools.keys() - {"search", "calculator"}
+        ):
             return False
         own = (template for template in self._templates if template.aspects)
-        return request.turn == len(request.messages) - 1 and needs_a_plan(request.question, evidence, self.tools, own)
+        return request.turn == len(request.messages) - 1 and needs_a_plan(
+            request.question, evidence, self.tools, own
+        )
 
-    async def run(self, request: Request, evidence: Evidence, grounding: Grounding) -> AsyncGenerator[str, None]:
+    async def run(
+        self, request: Request, evidence: Evidence, grounding: Grounding
+    ) -> AsyncGenerator[str, None]:
         """Yields progress. Adds what the steps found to `evidence`, which already holds one search."""
         progress: asyncio.Queue[str | None] = asyncio.Queue()
         attempt = self._attempt(request, progress.put_nowait)
@@ -108,7 +114,11 @@ class Planning:
         self._hand_over(attempt, evidence, grounding)
 
     def _attempt(self, request: Request, report: Callable[[str], None]) -> Attempt:
-        tools = {name: t for name, t in self.tools.items() if t.read_only or not request.controls.unattended}
+        tools = {
+            name: t
+            for name, t in self.tools.items()
+            if t.read_only or not request.controls.unattended
+        }
         if not self._knowledge.in_use:
             tools.pop("search", None)
         return Attempt(request, slots_of(request.question), tools, report)
@@ -130,11 +140,15 @@ class Planning:
         origin, plan = "template", None
         if record := await self.cache.whole_plan(slots, request.tenant, tools):
             origin, plan = "cached", record.template.steps
-        elif not (plan := self._from_library(attempt)) and (record := self.cache.template(slots, request.tenant, tools)):
+        elif not (plan := self._from_library(attempt)) and (
+            record := self.cache.template(slots, request.tenant, tools)
+        ):
             plan = record.template.fill(slots)
         if not plan:
             return False
-        results = await self._execute(checked(plan, tools, self.settings.max_steps), attempt, give_up_early=True)
+        results = await self._execute(
+            checked(plan, tools, self.settings.max_steps), attempt, give_up_early=True
+        )
         relevant = not results[0].failure
         if record:
             self.cache.note(record, relevant and not any(result.failure for result in results))
@@ -144,13 +158,21 @@ class Planning:
         attempt.origin, attempt.record, attempt.results = origin, record, results
         self._reuses += 1
         rate = self.settings.audit_rate
-        if record and request.controls.write and int(self._reuses * rate) > int((self._reuses - 1) * rate):
+        if (
+            record
+            and request.controls.write
+            and int(self._reuses * rate) > int((self._reuses - 1) * rate)
+        ):
             self.tasks.spawn(self._audit(attempt, record))
         return True
 
     def _from_library(self, attempt: Attempt) -> Plan | None:
         tools = attempt.tools
-        usable = (t for t in self._templates if all(s.tool in tools and tools[s.tool].read_only for s in t.steps))
+        usable = (
+            t
+            for t in self._templates
+            if all(s.tool in tools and tools[s.tool].read_only for s in t.steps)
+        )
         return next((plan for template in usable if (plan := template.fill(attempt.slots))), None)
 
     async def _plan_afresh(self, attempt: Attempt) -> None:
@@ -161,16 +183,36 @@ class Planning:
         if failed and self._is_repeatable(plan, attempt):  # a second try must not act twice
             plan = await self._repair(attempt, failed)
         request, worked = attempt.request, not any(r.failure for r in attempt.results[-len(plan) :])
-        if worked and self.settings.plan_cache and request.controls.write and self._is_repeatable(plan, attempt):
-            await self.cache.admit(plan, attempt.slots, request.tenant, pseudonym(request.user), attempt.tools)
+        if (
+            worked
+            and self.settings.plan_cache
+            and request.controls.write
+            and self._is_repeatable(plan, attempt)
+        ):
+            await self.cache.admit(
+                plan, attempt.slots, request.tenant, pseudonym(request.user), attempt.tools
+            )
 
     async def _repair(self, attempt: Attempt, failed: Result) -> Plan:
         """Plans again, once. The planner hears which step failed, and never a tool's output."""
         step, request = failed.step, attempt.request
-        key = (request.tenant, attempt.tools[step.tool].version, step.tool, *step.texts, *attempt.slots.entities, attempt.slots.aspect)
-        plan = self._repairs.get(key) if self.settings.plan_cache and not request.controls.fresh_plan else None
+        key = (
+            request.tenant,
+            attempt.tools[step.tool].version,
+            step.tool,
+            *step.texts,
+            *attempt.slots.entities,
+            attempt.slots.aspect,
+        )
+        plan = (
+            self._repairs.get(key)
+            if self.settings.plan_cache and not request.controls.fresh_plan
+            else None
+        )
         what = "failed" if failed.error else "found nothing"
-        plan = plan or await self._ask_planner(attempt, f"Step {step.id} ({step.tool}) of an earlier plan {what}. Try another way.")
+        plan = plan or await self._ask_planner(
+            attempt, f"Step {step.id} ({step.tool}) of an earlier plan {what}. Try another way."
+        )
         attempt.notes.append(f"planned again, since step {step.id} {what}")
         attempt.results += await self._execute(plan, attempt)
         if request.controls.write and self._is_repeatable(plan, attempt):
@@ -180,21 +222,29 @@ class Planning:
     async def _ask_planner(self, attempt: Attempt, failure: str = "") -> Plan:
         attempt.report("planning")
         request, began = attempt.request, time.monotonic()
-        collections = self._knowledge.corpus.collections(Access(request.tenant, request.collections))
-        plan, tokens = await self._planner.plan(request.question, request.tenant, attempt.tools, collections, failure)
+        collections = self._knowledge.corpus.collections(
+            Access(request.tenant, request.collections)
+        )
+        plan, tokens = await self._planner.plan(
+            request.question, request.tenant, attempt.tools, collections, failure
+        )
         attempt.planning_tokens += tokens
         attempt.planning_seconds += time.monotonic() - began
         if isinstance(plan, InvalidPlan):
             raise plan
         return checked(plan, attempt.tools, self.settings.max_steps)
 
-    async def _execute(self, plan: Plan, attempt: Attempt, give_up_early: bool = False) -> list[Result]:
+    async def _execute(
+        self, plan: Plan, attempt: Attempt, give_up_early: bool = False
+    ) -> list[Result]:
         """The results in the plan's order."""
         results = {}
         async with aclosing(self._executor.run(plan, attempt.request, attempt.tools)) as running:
             async for result in running:
                 results[result.step.id] = result
-                attempt.report(f"step {result.step.id} ({result.step.tool}) {'failed' if result.failure else 'done'}")
+                attempt.report(
+                    f"step {result.step.id} ({result.step.tool}) {'failed' if result.failure else 'done'}"
+                )
                 if give_up_early and result.failure and result.step.id == plan[0].id:
                     break
         return [results[step.id] for step in plan if step.id in results]
@@ -209,23 +259,34 @@ class Planning:
         await self._within_limits(fresh)
         self._counters.add("tokens_spent", "audit", amount=fresh.planning_tokens)
         if wanted := _best_of(fresh.results):
-            had = {chunk.id for r in reused.results if r.found for chunk in r.found.chunks} | _best_of(reused.results)
+            had = {
+                chunk.id for r in reused.results if r.found for chunk in r.found.chunks
+            } | _best_of(reused.results)
             self.cache.note(record, 2 * len(wanted & had) >= len(wanted))
 
     def _hand_over(self, attempt: Attempt, evidence: Evidence, grounding: Grounding) -> None:
-        searches = {query: found for result in attempt.results for query, found in result.searches.items()}
+        searches = {
+            query: found for result in attempt.results for query, found in result.searches.items()
+        }
         evidence.searches |= searches
-        evidence.tokens += attempt.planning_tokens + sum(result.tokens for result in attempt.results)
+        evidence.tokens += attempt.planning_tokens + sum(
+            result.tokens for result in attempt.results
+        )
         for result in attempt.results:
             if result.text:
-                evidence.tool_results.append(f"{result.step.tool}({result.step.arguments}) gave: {result.text}")
+                evidence.tool_results.append(
+                    f"{result.step.tool}({result.step.arguments}) gave: {result.text}"
+                )
             # An answer that lacks a tool's result must not outlive the tool's trouble.
             acted = result.error and result.step.tool not in ("search", "calculator")
             expires = self._clock() if acted else result.expires
             grounding.limit_lifetime(None if expires is None else expires - self._clock())
         grounding.plan = attempt.origin
         grounding.trace = {
-            "planning": {"seconds": round(attempt.planning_seconds, 4), "tokens": attempt.planning_tokens},
+            "planning": {
+                "seconds": round(attempt.planning_seconds, 4),
+                "tokens": attempt.planning_tokens,
+            },
             "confidence": attempt.record and round(attempt.record.confidence, 3),
             "steps": [result.describe() for result in attempt.results],
             "notes": attempt.notes,
@@ -240,4 +301,6 @@ class Planning:
 
 
 def _best_of(results: list[Result]) -> set[str]:
-    return {r.text or r.found.chunks[0].id for r in results if not r.failure and (r.text or r.found)}  # type: ignore[union-attr]
+    return {
+        r.text or r.found.chunks[0].id for r in results if not r.failure and (r.text or r.found)
+    }  # type: ignore[union-attr]

@@ -6,7 +6,10 @@ from cag_serve.request import Request
 from cag_serve.text.words import sentences
 
 _ABOUT = "Write one short question that the text answers, in the text's language."
-_EXAMPLE = ("Returns\nUnopened items can be sent back within 30 days.", "How long do I have to return an item?")
+_EXAMPLE = (
+    "Returns\nUnopened items can be sent back within 30 days.",
+    "How long do I have to return an item?",
+)
 
 
 async def question_about(engine: Engine, chunk: Chunk) -> str:

@@ -58,7 +58,9 @@ def slots_of(question: str) -> Slots:
     for entity in entities[:MAX_ENTITIES]:
         rest = rest.replace(entity, " ")
     aspect = " ".join(word for word in words(rest) if word not in _OPENERS)
-    return Slots(question, intent, tuple(entities[:MAX_ENTITIES]), tuple(_NUMBER.findall(rest)), aspect)
+    return Slots(
+        question, intent, tuple(entities[:MAX_ENTITIES]), tuple(_NUMBER.findall(rest)), aspect
+    )
 
 
 def names_in(text: str) -> list[str]:
@@ -73,6 +75,8 @@ def names_in(text: str) -> list[str]:
 
 def _joined_pair(names: list[str], question: str) -> list[str]:
     for first, second in zip(names, names[1:]):
-        if re.search(rf"{re.escape(first)}\W* (and|or) (\w+ ){{0,2}}\W*{re.escape(second)}", question):
+        if re.search(
+            rf"{re.escape(first)}\W* (and|or) (\w+ ){{0,2}}\W*{re.escape(second)}", question
+        ):
             return [first, second]
     return []

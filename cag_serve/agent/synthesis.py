@@ -24,7 +24,11 @@ INSTRUCTIONS = (
 def cite(grounding: Grounding, chunks: Sequence[Chunk], knowledge: KnowledgeBase) -> None:
     grounding.chunks = [chunk.id for chunk in chunks]
     for document, its_chunks in _by_document(chunks).items():
-        source = {"id": document.id, "title": document.title, "snippet": its_chunks[0].text[:SNIPPET]}
+        source = {
+            "id": document.id,
+            "title": document.title,
+            "snippet": its_chunks[0].text[:SNIPPET],
+        }
         grounding.sources.append(source | ({"draft": True} if document.draft else {}))
         grounding.draft |= document.draft
         grounding.limit_lifetime(knowledge.rules(document).max_age)

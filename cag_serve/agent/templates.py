@@ -28,7 +28,9 @@ class Template(BaseModel):
 
     def fill(self, slots: Slots) -> Plan | None:
         """The plan for this question, if the template fits it."""
-        needed = {name for step in self.steps for name in step.placeholders if _SLOT.fullmatch(name)}
+        needed = {
+            name for step in self.steps for name in step.placeholders if _SLOT.fullmatch(name)
+        }
         fits = (
             self.intent in (None, slots.intent)
             and self.entities in (None, len(slots.entities))
@@ -44,7 +46,9 @@ def load_templates(paths: list[Path]) -> list[Template]:
     templates = []
     for path in [*paths, LIBRARY]:
         try:
-            templates += TypeAdapter(list[Template]).validate_python(yaml.safe_load(path.read_bytes()))
+            templates += TypeAdapter(list[Template]).validate_python(
+                yaml.safe_load(path.read_bytes())
+            )
         except ValidationError as error:
             raise StartError(f"agent.templates: {path}: {describe(error)}") from None
         except (OSError, yaml.YAMLError) as error:
@@ -73,7 +77,12 @@ def _with_slots(text: str, slots: Slots) -> str:
     if not names:
         return text
     values = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    return re.sub(rf"(?<![\w{{])({values})(?!\w)", lambda m: f"{{{names.get(m[0].lower(), 'aspect')}}}", text, flags=re.I)
+    return re.sub(
+        rf"(?<![\w{{])({values})(?!\w)",
+        lambda m: f"{{{names.get(m[0].lower(), 'aspect')}}}",
+        text,
+        flags=re.I,
+    )
 
 
 def _query_shape(query: str, slots: Slots) -> str:
@@ -81,4 +90,6 @@ def _query_shape(query: str, slots: Slots) -> str:
     kept = [found[0] for found in PLACEHOLDER.finditer(query) if not found[1].startswith("number")]
     if not search_terms(PLACEHOLDER.sub(" ", query)) and kept:
         return " ".join(kept)
-    return " ".join([*kept, "{aspect}"] if any("entity" in name for name in kept) else [*kept, "{question}"])
+    return " ".join(
+        [*kept, "{aspect}"] if any("entity" in name for name in kept) else [*kept, "{question}"]
+    )

@@ -26,7 +26,9 @@ class Tool:
     name: str
     description: str
     parameters: dict[str, Any]
-    run: Callable[[dict[str, Any], Caller], str | Awaitable[str]] | None  # None: the executor's search
+    run: (
+        Callable[[dict[str, Any], Caller], str | Awaitable[str]] | None
+    )  # None: the executor's search
     version: str = "1"
     read_only: bool = False
     caller_independent: bool = False
@@ -39,7 +41,12 @@ class Tool:
 
 def one_text(name: str) -> dict[str, Any]:
     properties = {name: {"type": "string"}}
-    return {"type": "object", "properties": properties, "required": [name], "additionalProperties": False}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [name],
+        "additionalProperties": False,
+    }
 
 
 _OPERATORS: dict[type, Callable[..., float]] = {
@@ -86,6 +93,8 @@ def load_tools(allowed: list[str]) -> dict[str, Tool]:
         if name not in tools:
             tool = installed[name].load() if name in installed.names else None
             if not isinstance(tool, Tool):
-                raise StartError(f"agent.tools: no Tool named {name!r} among the {ENTRY_POINTS} entry points")
+                raise StartError(
+                    f"agent.tools: no Tool named {name!r} among the {ENTRY_POINTS} entry points"
+                )
             tools[name] = tool
     return tools

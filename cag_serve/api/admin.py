@@ -120,16 +120,24 @@ def document_routes(service: Service) -> APIRouter:
         body = await _read(http, QuestionsBody)
         if not (chunks := knowledge.corpus.chunks_of(body.document)):
             raise ApiError(404, f"No document has the id {body.document!r}.")
-        return json_response({"questions": [await question_about(service.engine, c) for c in chunks[: body.count]]})
+        return json_response(
+            {"questions": [await question_about(service.engine, c) for c in chunks[: body.count]]}
+        )
 
     @router.put("/documents/{id:path}")
     async def put_document(id: str, http: Http) -> Response:
         body, types = await _read(http, DocumentBody), knowledge.settings.types
         if body.type is not None and types and body.type not in types:
-            raise ApiError(400, f"type must be one of knowledge.types: {', '.join(types)}.", param="type")
+            raise ApiError(
+                400, f"type must be one of knowledge.types: {', '.join(types)}.", param="type"
+            )
         fields = body.model_dump(exclude={"text"})
-        revision = await for_misses.run(lambda: Revision.of(id, "api", read_markdown(body.text), types, **fields))
-        return json_response({"id": id, "chunks": len(revision.chunks), "changed": bool(await revise([revision]))})
+        revision = await for_misses.run(
+            lambda: Revision.of(id, "api", read_markdown(body.text), types, **fields)
+        )
+        return json_response(
+            {"id": id, "chunks": len(revision.chunks), "changed": bool(await revise([revision]))}
+        )
 
     @router.delete("/documents/{id:path}")
     async def delete_document(id: str) -> Response:
@@ -148,7 +156,9 @@ def document_routes(service: Service) -> APIRouter:
 
     @router.post("/invalidate")
     async def invalidate(http: Http) -> Response:
-        [(kind, value)] = (await _read(http, InvalidateBody)).model_dump(exclude_defaults=True).items()
+        [(kind, value)] = (
+            (await _read(http, InvalidateBody)).model_dump(exclude_defaults=True).items()
+        )
         if kind == "entry_id":
             await _entry(service, value)
         await knowledge.invalidate(Invalidation(kind, "" if kind == "all" else value))  # type: ignore[arg-type]
@@ -169,7 +179,11 @@ def entry_routes(service: Service, openai: OpenAiRoutes) -> APIRouter:
 
     @router.get("/entries")
     async def list_entries(
-        q: str = "", tenant: str | None = None, unanswered: bool = False, limit: Limit = 50, offset: Offset = 0
+        q: str = "",
+        tenant: str | None = None,
+        unanswered: bool = False,
+        limit: Limit = 50,
+        offset: Offset = 0,
     ) -> Response:
         return json_response(await reports.entries(service, q, tenant, unanswered, limit, offset))
 
@@ -177,7 +191,9 @@ def entry_routes(service: Service, openai: OpenAiRoutes) -> APIRouter:
     async def add_pinned_entry(http: Http) -> Response:
         body = await _read(http, CuratedBody)
         _, request = openai.chat_request(body.request, http, body.tenant)
-        return json_response(await reports.describe(service, await corrections.curate(request, body.answer)))
+        return json_response(
+            await reports.describe(service, await corrections.curate(request, body.answer))
+        )
 
     @router.get("/entries/{id}")
     async def get_entry(id: str) -> Response:

@@ -58,7 +58,9 @@ class Gate:
         if self._callers:
             caller = self._by_key(headers.get("authorization", ""), path)
         else:
-            _refuse_web_pages(headers.get("host", ""), headers.get("origin"), headers.get("sec-fetch-site"))
+            _refuse_web_pages(
+                headers.get("host", ""), headers.get("origin"), headers.get("sec-fetch-site")
+            )
             caller = _LOCAL_USER
         scope["caller"] = caller
         limits, tenant = self._settings.limits, self._settings.auth.limits_of(caller.tenant)
@@ -74,7 +76,9 @@ class Gate:
         scheme, _, key = authorization.partition(" ")
         caller = self._callers.get(_hashed(key.strip())) if scheme.lower() == "bearer" else None
         if caller is None:
-            raise ApiError(401, "Send a valid key as `Authorization: Bearer KEY`.", code="invalid_api_key")
+            raise ApiError(
+                401, "Send a valid key as `Authorization: Bearer KEY`.", code="invalid_api_key"
+            )
         if _is_for_admins(path) and not caller.admin:
             raise ApiError(403, "This route needs an admin key.")
         return caller
@@ -113,7 +117,9 @@ def _refuse_web_pages(host: str, origin: str | None, site: str | None) -> None:
 def _limited(receive: Receive, most: int, declared: str) -> Receive:
     def check(size: int) -> None:
         if size > most:
-            raise ApiError(413, f"The body is larger than the limit of {most} bytes.", code="request_too_large")
+            raise ApiError(
+                413, f"The body is larger than the limit of {most} bytes.", code="request_too_large"
+            )
 
     check(int(declared) if declared.isdecimal() else 0)
     received = 0

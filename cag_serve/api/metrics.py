@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
 
 from cag_serve.api.reports import by_label, cumulative_buckets, measured_error, net_saving
 from cag_serve.service import Service
@@ -52,8 +57,14 @@ class _Snapshot:
 
         error, table = measured_error(self.service), self.service.table
         gauges = {
-            "tokens_saved": ("Tokens saved, net of audits and refreshes.", net_saving(self.totals, "tokens")),
-            "money_saved": ("Money saved, net of audits and refreshes.", net_saving(self.totals, "money")),
+            "tokens_saved": (
+                "Tokens saved, net of audits and refreshes.",
+                net_saving(self.totals, "tokens"),
+            ),
+            "money_saved": (
+                "Money saved, net of audits and refreshes.",
+                net_saving(self.totals, "money"),
+            ),
             "error_rate": ("Audited semantic hits that were wrong.", error["rate"] or 0),
             "error_rate_low": ("Its 95% interval's low end.", error["interval"][0]),
             "error_rate_high": ("Its 95% interval's high end.", error["interval"][1]),

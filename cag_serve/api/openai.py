@@ -36,7 +36,9 @@ class OpenAiRoutes:
     def __init__(self, service: Service) -> None:
         self._service, self._started = service, int(time.time())
         self.router = APIRouter()
-        self.handlers = dict(zip(BODIES, (self.chat, self.completions, self.responses, self.embeddings)))
+        self.handlers = dict(
+            zip(BODIES, (self.chat, self.completions, self.responses, self.embeddings))
+        )
         for path, handler in self.handlers.items():
             self.router.add_api_route(path, handler, methods=["POST"])
         self.router.add_api_route("/v1/models", self.models)
@@ -52,7 +54,14 @@ class OpenAiRoutes:
         body = wire.validate(wire.CompletionBody, given)
         prompts = [body.prompt] if isinstance(body.prompt, str) else body.prompt
         requests = [
-            self._request(body, given, [{"role": "user", "content": prompt}], http, raw=True, logprobs=body.logprobs)
+            self._request(
+                body,
+                given,
+                [{"role": "user", "content": prompt}],
+                http,
+                raw=True,
+                logprobs=body.logprobs,
+            )
             for prompt in prompts
         ]
         if len(requests) == 1 and not body.echo:
@@ -73,46 +82,68 @@ class OpenAiRoutes:
 
     async def embeddings(self, http: Http) -> Response:
         body = wire.validate(wire.EmbeddingBody, wire.parse_json(await http.body()))
-        texts, embedder = [body.input] if isinstance(body.input, str) else body.input, self._service.embedder
+        texts, embedder = (
+            [body.input] if isinstance(body.input, str) else body.input,
+            self._service.embedder,
+        )
         name = self._service.settings.cache.embedder
         if body.model != name:
             self._resolve(body.model)
         limit = embedder.encoder.max_tokens - 2
-        counts = [limit + 1 if len(t) > 50 * limit else embedder.encoder.count_tokens(t) for t in texts]
+        counts = [
+            limit + 1 if len(t) > 50 * limit else embedder.encoder.count_tokens(t) for t in texts
+        ]
         if not all(texts) or max(counts) > limit:
             raise ApiError(400, f"Each input must hold 1 to {limit} tokens.", param="input")
         size = -(-len(texts) // 2) if len(texts) > 8 else len(texts)
-        parts = (for_misses.run(embedder.embed, texts[i : i + size]) for i in range(0, len(texts), size))
+        parts = (
+            for_misses.run(embedder.embed, texts[i : i + size]) for i in range(0, len(texts), size)
+        )
         vectors = [vector for part in await asyncio.gather(*parts) for vector in part]
         if body.dimensions not in (None, len(vectors[0])):
             raise ApiError(400, f"{name} gives {len(vectors[0])} dimensions.", param="dimensions")
         packed = body.encoding_format == "base64"
         data = [
-            {"object": "embedding", "index": i, "embedding": base64.b64encode(v.tobytes()).decode() if packed else v}
+            {
+                "object": "embedding",
+                "index": i,
+                "embedding": base64.b64encode(v.tobytes()).decode() if packed else v,
+            }
             for i, v in enumerate(vectors)
         ]
         usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(counts))
         return json_response({"object": "list", "data": data, "model": name, "usage": usage})
 
     async def models(self) -> Response:
-        return json_response({"object": "list", "data": [self._card(name) for name in self._names()]})
+        return json_response(
+            {"object": "list", "data": [self._card(name) for name in self._names()]}
+        )
 
     async def model(self, name: str) -> Response:
         self._resolve(name)
         return json_response(self._card(name))
 
-    def chat_request(self, given: Any, http: Http, tenant: str | None = None) -> tuple[wire.ChatBody, Request]:
+    def chat_request(
+        self, given: Any, http: Http, tenant: str | None = None
+    ) -> tuple[wire.ChatBody, Request]:
         limit = self._service.settings.limits.messages
         messages = given.get("messages") if isinstance(given, dict) else None
         if isinstance(messages, list) and len(messages) > limit:
-            raise ApiError(400, f"A request may hold {limit} messages (limits.messages).", param="messages")
+            raise ApiError(
+                400, f"A request may hold {limit} messages (limits.messages).", param="messages"
+            )
         body = wire.validate(wire.ChatBody, given)
         logprobs = (body.top_logprobs or 0) if body.logprobs else None
         request = self._request(body, given, given["messages"], http, logprobs=logprobs)
         return body, replace(request, tenant=tenant) if tenant else request
 
     def _request(
-        self, body: wire.Generating, given: dict[str, Any], messages: list[Message], http: Http, **fields: Any
+        self,
+        body: wire.Generating,
+        given: dict[str, Any],
+        messages: list[Message],
+        http: Http,
+        **fields: Any,
     ) -> Request:
         control = ",".join(http.headers.getlist("cache-control"))
         tenant, model = http.scope["caller"].tenant, self._resolve(body.model)
@@ -120,7 +151,9 @@ class OpenAiRoutes:
 
     async def _several(self, requests: list[Request], body: wire.CompletionBody) -> Reply:
         """Each prompt is cached on its own; the reply describes the first."""
-        replies = await asyncio.gather(*(self._service.router.answer(replace(r, stream=False)) for r in requests))
+        replies = await asyncio.gather(
+            *(self._service.router.answer(replace(r, stream=False)) for r in requests)
+        )
         each = body.n or 1
 
         async def deltas() -> AsyncGenerator[Delta, None]:
@@ -137,7 +170,9 @@ class OpenAiRoutes:
         return completion.whole()
 
     def _names(self) -> list[str]:
-        return list(dict.fromkeys([self._service.engine.name, ALIAS, *self._service.settings.model.others]))
+        return list(
+            dict.fromkeys([self._service.engine.name, ALIAS, *self._service.settings.model.others])
+        )
 
     def _resolve(self, name: str) -> str | None:
         if name in (ALIAS, self._service.engine.name):

@@ -35,7 +35,9 @@ def error_response(error: ApiError) -> Response:
 
 def completion_id(prefix: str, outcome: Outcome) -> str:
     """Names the wording and the hit, so that feedback needs no record of exact hits."""
-    return f"{prefix}{show_id(outcome.wording_id)}{show_id(outcome.hit_id or 0)}{secrets.token_hex(6)}"
+    return (
+        f"{prefix}{show_id(outcome.wording_id)}{show_id(outcome.hit_id or 0)}{secrets.token_hex(6)}"
+    )
 
 
 def parse_completion_id(id: str) -> tuple[int, int]:
@@ -46,7 +48,9 @@ def cache_status(reply: Reply) -> dict[str, str]:
     outcome = reply.outcome
     if outcome.cache in ("exact", "semantic"):
         return {"Cache-Status": f"cag; hit; detail={outcome.cache}"}
-    status = "cag; fwd=" + ("miss" if outcome.cache == "miss" else "request" if outcome.stored else "bypass")
+    status = "cag; fwd=" + (
+        "miss" if outcome.cache == "miss" else "request" if outcome.stored else "bypass"
+    )
     return {"Cache-Status": status + "; stored" * outcome.stored + "; collapsed" * reply.collapsed}
 
 
@@ -86,7 +90,9 @@ def as_api_error(error: Exception) -> ApiError:
 async def event_response(reply: Reply, events: AsyncGenerator[bytes, None]) -> Response:
     headers = cache_status(reply) | {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     if reply.outcome.fidelity == "replay":  # all there already: one write
-        return Response(b"".join([piece async for piece in events]), 200, headers, "text/event-stream")
+        return Response(
+            b"".join([piece async for piece in events]), 200, headers, "text/event-stream"
+        )
     return StreamingResponse(events, 200, headers, "text/event-stream")
 
 
@@ -115,7 +121,13 @@ class Completion:
                     usage += delta.usage or Usage()
                     if delta.progress:
                         yield comment(delta.progress)
-                    elif delta.text or delta.tool_calls or delta.extra or delta.logprobs or delta.finish:
+                    elif (
+                        delta.text
+                        or delta.tool_calls
+                        or delta.extra
+                        or delta.logprobs
+                        or delta.finish
+                    ):
                         if piece := self._piece(delta, first=delta.index not in finishes):
                             yield event(head | {"choices": [piece]})
                         finishes[delta.index] = delta.finish or finishes.get(delta.index)
@@ -125,7 +137,9 @@ class Completion:
         # Finish reasons wait for the end, when `cag` is known and nothing can fail any more.
         empty = {"delta": {}} if self.chat else {"text": ""}
         for left, (index, finish) in enumerate(finishes.items(), 1 - len(finishes)):
-            last = {"choices": [{"index": index, **empty, "logprobs": None, "finish_reason": finish}]}
+            last = {
+                "choices": [{"index": index, **empty, "logprobs": None, "finish_reason": finish}]
+            }
             yield event(head | last | ({} if left else {"cag": cag_object(self.reply.outcome)}))
         if with_usage:
             yield event(head | {"choices": [], "usage": _usage(usage)})
@@ -140,18 +154,38 @@ class Completion:
         }
 
     def _choice(self, index: int, choice: Choice) -> dict[str, Any]:
-        common = {"index": index, "logprobs": self._logprobs(choice.logprobs), "finish_reason": choice.finish}
+        common = {
+            "index": index,
+            "logprobs": self._logprobs(choice.logprobs),
+            "finish_reason": choice.finish,
+        }
         if not self.chat:
             return common | {"text": choice.text}
         calls = {"tool_calls": list(choice.tool_calls.values())} if choice.tool_calls else {}
         content = choice.text or (None if calls or choice.extra else "")
-        return common | {"message": {"role": "assistant", "content": content, "refusal": None, **calls, **choice.extra}}
+        return common | {
+            "message": {
+                "role": "assistant",
+                "content": content,
+                "refusal": None,
+                **calls,
+                **choice.extra,
+            }
+        }
 
     def _piece(self, delta: Delta, first: bool) -> dict[str, Any] | None:
-        common = {"index": delta.index, "logprobs": self._logprobs(delta.logprobs), "finish_reason": None}
+        common = {
+            "index": delta.index,
+            "logprobs": self._logprobs(delta.logprobs),
+            "finish_reason": None,
+        }
         if not self.chat:
             return common | {"text": delta.text} if delta.text or delta.logprobs else None
-        fields = {"role": first and "assistant", "content": delta.text, "tool_calls": delta.tool_calls}
+        fields = {
+            "role": first and "assistant",
+            "content": delta.text,
+            "tool_calls": delta.tool_calls,
+        }
         message = {name: value for name, value in fields.items() if value} | (delta.extra or {})
         return common | {"delta": message} if message or delta.logprobs else None
 
@@ -161,7 +195,9 @@ class Completion:
         return {
             "tokens": [token["token"] for token in tokens],
             "token_logprobs": [token["logprob"] for token in tokens],
-            "top_logprobs": [{t["token"]: t["logprob"] for t in token["top_logprobs"]} for token in tokens],
+            "top_logprobs": [
+                {t["token"]: t["logprob"] for t in token["top_logprobs"]} for token in tokens
+            ],
         }
 
 

@@ -24,7 +24,9 @@ def by_label(totals: dict[Name, float], family: str, position: int = 1) -> dict[
 
 
 def cumulative_buckets(totals: dict[Name, float], stage: str) -> list[float]:
-    return list(accumulate(totals.get(("bucket", stage, str(i)), 0) for i in range(len(BUCKETS) + 1)))
+    return list(
+        accumulate(totals.get(("bucket", stage, str(i)), 0) for i in range(len(BUCKETS) + 1))
+    )
 
 
 def net_saving(totals: dict[Name, float], unit: str) -> float:
@@ -33,9 +35,15 @@ def net_saving(totals: dict[Name, float], unit: str) -> float:
 
 
 def measured_error(service: Service) -> dict[str, Any]:
-    tenants = {tenant: learned.measured_error() for tenant, learned in service.learner.tenants.items()}
+    tenants = {
+        tenant: learned.measured_error() for tenant, learned in service.learner.tenants.items()
+    }
     audits = [label for learned in service.learner.tenants.values() for label in learned.audits]
-    about = {"budget": service.settings.cache.error_budget, "window": AUDITS_COUNTED, "tenants": tenants}
+    about = {
+        "budget": service.settings.cache.error_budget,
+        "window": AUDITS_COUNTED,
+        "tenants": tenants,
+    }
     return error_report(audits) | about
 
 
@@ -71,18 +79,24 @@ async def stats(service: Service) -> dict[str, Any]:
         "scope_splits": counts("splits"),
         "plans": counts("plans"),
         "drift": count("drift"),
-        "stale": {"marked": count("stale"), "waiting": len(table.stale), "served": count("served_stale")},
+        "stale": {
+            "marked": count("stale"),
+            "waiting": len(table.stale),
+            "served": count("served_stale"),
+        },
         "entries": len(table.entries),
         "wordings": len(table.wordings),
         "bytes": table.bytes,
         "documents": len(service.knowledge.corpus.documents),
-        "skipped_files": service.folders.skipped,
+        "skipped_files": service.folders.files.skipped,
         "verifier": service.verifier_name,
         "by_hour": await service.counters.requests_by_hour(48),
     }
 
 
-async def entries(service: Service, text: str, tenant: str | None, unanswered: bool, limit: int, offset: int) -> dict[str, Any]:
+async def entries(
+    service: Service, text: str, tenant: str | None, unanswered: bool, limit: int, offset: int
+) -> dict[str, Any]:
     """The most used first."""
     text = text.lower()
     found = [
@@ -92,7 +106,9 @@ async def entries(service: Service, text: str, tenant: str | None, unanswered: b
         and (not unanswered or not entry.wordings[-1].answered)
         and (not text or any(text in wording.question.lower() for wording in entry.wordings))
     ]
-    page = heapq.nlargest(offset + limit, found, key=lambda entry: (entry.hits, entry.used))[offset:]
+    page = heapq.nlargest(offset + limit, found, key=lambda entry: (entry.hits, entry.used))[
+        offset:
+    ]
     data = [await describe(service, entry, 20) for entry in page if entry.wordings]
     return {"object": "list", "data": data, "total": len(found)}
 
@@ -128,16 +144,23 @@ async def explain(service: Service, request: Request) -> dict[str, Any]:
     return {
         "cache": hit.candidate.tier if hit else "miss",
         "reason": lookup.reason,
-        "confidence": hit.candidate.confidence if hit else max((c.confidence for c in match.candidates), default=None),
+        "confidence": hit.candidate.confidence
+        if hit
+        else max((c.confidence for c in match.candidates), default=None),
         "cutoff": service.learner.of(request.tenant).cutoff,
-        "nearest": nearest and {"question": nearest.question, "entry_id": show_id(nearest.entry.id)},
+        "nearest": nearest
+        and {"question": nearest.question, "entry_id": show_id(nearest.entry.id)},
         "answer": hit and hit.answer.text,
         "scope": list(lookup.parts),
     }
 
 
 def _status(service: Service, wording: Wording) -> str:
-    return "expired" if wording.status == "live" and not wording.is_live(service.clock()) else wording.status
+    return (
+        "expired"
+        if wording.status == "live" and not wording.is_live(service.clock())
+        else wording.status
+    )
 
 
 def _latency(totals: dict[Name, float], stage: str) -> dict[str, float | None]:
@@ -145,7 +168,9 @@ def _latency(totals: dict[Name, float], stage: str) -> dict[str, float | None]:
     running = cumulative_buckets(totals, stage)
 
     def within(share: float) -> float | None:
-        return next((edge for edge, seen in zip(BUCKETS, running) if seen >= share * running[-1]), None)
+        return next(
+            (edge for edge, seen in zip(BUCKETS, running) if seen >= share * running[-1]), None
+        )
 
     mean = totals["seconds", stage] / max(running[-1], 1)
     return {"count": int(running[-1]), "mean": mean, "p50": within(0.5), "p95": within(0.95)}

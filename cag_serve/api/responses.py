@@ -17,7 +17,15 @@ from cag_serve.reply import Reply
 from cag_serve.request import Message
 
 _NEED_STATE = ("previous_response_id", "conversation", "background", "prompt")
-_TRANSLATED = {"input", "instructions", "max_output_tokens", "tools", "tool_choice", "text", "reasoning"}
+_TRANSLATED = {
+    "input",
+    "instructions",
+    "max_output_tokens",
+    "tools",
+    "tool_choice",
+    "text",
+    "reasoning",
+}
 _DROPPED = {"store", "include", "truncation", "stream_options", "top_logprobs", *_NEED_STATE}
 
 
@@ -35,11 +43,19 @@ class ResponsesBody(Open):
 
 def as_chat(given: dict[str, Any]) -> dict[str, Any]:
     if stateful := next((name for name in _NEED_STATE if given.get(name)), None):
-        message = f"This server keeps no responses, so it has no {stateful}. Send the turns in input."
+        message = (
+            f"This server keeps no responses, so it has no {stateful}. Send the turns in input."
+        )
         raise ApiError(400, message, param=stateful)
     chat = {name: value for name, value in given.items() if name not in _TRANSLATED | _DROPPED}
-    items = [{"role": "user", "content": given["input"]}] if isinstance(given["input"], str) else given["input"]
-    opening = [{"role": "system", "content": given["instructions"]}] if given.get("instructions") else []
+    items = (
+        [{"role": "user", "content": given["input"]}]
+        if isinstance(given["input"], str)
+        else given["input"]
+    )
+    opening = (
+        [{"role": "system", "content": given["instructions"]}] if given.get("instructions") else []
+    )
     try:
         chat["messages"] = opening + _messages(items)
         chat["tools"] = [_nested(tool, "function") for tool in given.get("tools") or []]
@@ -48,7 +64,9 @@ def as_chat(given: dict[str, Any]) -> dict[str, Any]:
         if form := text.get("format"):
             chat["response_format"] = _nested(form, "json_schema") if "schema" in form else form
     except (LookupError, TypeError, AttributeError) as error:
-        raise ApiError(400, f"An input item, tool or format is incomplete: {error}", param="input") from None
+        raise ApiError(
+            400, f"An input item, tool or format is incomplete: {error}", param="input"
+        ) from None
     effort = (given.get("reasoning") or {}).get("effort")
     return chat | {"max_tokens": given.get("max_output_tokens"), "reasoning_effort": effort}
 
@@ -72,7 +90,13 @@ def _messages(items: list[dict[str, Any]]) -> list[Message]:
             call = {"id": item["call_id"], "type": "function", "function": function}
             messages[-1].setdefault("tool_calls", []).append(call)
         elif kind == "function_call_output":
-            messages.append({"role": "tool", "tool_call_id": item["call_id"], "content": _content(item["output"])})
+            messages.append(
+                {
+                    "role": "tool",
+                    "tool_call_id": item["call_id"],
+                    "content": _content(item["output"]),
+                }
+            )
         elif kind != "reasoning":
             raise ApiError(400, f"Input items of type {kind!r} are not supported.", param="input")
     return messages
@@ -87,7 +111,10 @@ def _content(content: Any) -> Any:
 
 def _part(part: dict[str, Any]) -> dict[str, Any]:
     if part["type"] == "input_image":
-        return {"type": "image_url", "image_url": {"url": part["image_url"], "detail": part.get("detail", "auto")}}
+        return {
+            "type": "image_url",
+            "image_url": {"url": part["image_url"], "detail": part.get("detail", "auto")},
+        }
     if part["type"] == "input_file":
         return _nested(part | {"type": "file"}, "file")
     return {"type": "text", "text": part["text"]}
@@ -97,7 +124,12 @@ class ResponseWriter:
     def __init__(self, reply: Reply, model: str, given: dict[str, Any]) -> None:
         self._reply, self._message_id = reply, f"msg_{secrets.token_hex(12)}"
         self._numbers = count()
-        echoed = {"instructions": None, "tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
+        echoed = {
+            "instructions": None,
+            "tools": [],
+            "tool_choice": "auto",
+            "parallel_tool_calls": True,
+        }
         self._head = {name: given.get(name, default) for name, default in echoed.items()} | {
             "id": completion_id("resp_", reply.outcome),
             "object": "response",
@@ -112,11 +144,17 @@ class ResponseWriter:
     def whole(self, deltas: list[Delta]) -> dict[str, Any]:
         choices, usage = assemble(deltas)
         choice = choices[0]
-        cut = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(choice.finish or "")
+        cut = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(
+            choice.finish or ""
+        )
         status = "incomplete" if cut else "completed"
         output = [self._message([_text(choice.text)], status)] if choice.text else []
         for call in choice.tool_calls.values():
-            item = {"type": "function_call", "id": f"fc_{secrets.token_hex(12)}", "status": "completed"}
+            item = {
+                "type": "function_call",
+                "id": f"fc_{secrets.token_hex(12)}",
+                "status": "completed",
+            }
             output.append(item | {"call_id": call.get("id"), **call.get("function", {})})
         return self._head | {
             "status": status,
@@ -146,13 +184,21 @@ class ResponseWriter:
                         yield comment(delta.progress)
                     if delta.text and not opened:
                         opened = True
-                        yield self._event("output_item.added", output_index=0, item=self._message([], "in_progress"))
+                        yield self._event(
+                            "output_item.added",
+                            output_index=0,
+                            item=self._message([], "in_progress"),
+                        )
                         yield self._event("content_part.added", part=_text(""), **place)
                     if delta.text:
-                        yield self._event("output_text.delta", delta=delta.text, logprobs=[], **place)
+                        yield self._event(
+                            "output_text.delta", delta=delta.text, logprobs=[], **place
+                        )
         except Exception as error:
             failure = {"code": "server_error", "message": str(as_api_error(error))}
-            yield self._event("failed", response=self._head | {"status": "failed", "error": failure})
+            yield self._event(
+                "failed", response=self._head | {"status": "failed", "error": failure}
+            )
             return
         response = self.whole(seen)
         for index, item in enumerate(response["output"]):
@@ -162,18 +208,31 @@ class ResponseWriter:
 
     def _closing(self, index: int, item: dict[str, Any], place: dict[str, Any]) -> Iterator[bytes]:
         if item["type"] == "message":
-            yield self._event("output_text.done", text=item["content"][0]["text"], logprobs=[], **place)
+            yield self._event(
+                "output_text.done", text=item["content"][0]["text"], logprobs=[], **place
+            )
             yield self._event("content_part.done", part=item["content"][0], **place)
         else:
             call = {"item_id": item["id"], "output_index": index}
             started = item | {"arguments": "", "status": "in_progress"}
             yield self._event("output_item.added", output_index=index, item=started)
             yield self._event("function_call_arguments.delta", delta=item["arguments"], **call)
-            yield self._event("function_call_arguments.done", arguments=item["arguments"], name=item["name"], **call)
+            yield self._event(
+                "function_call_arguments.done",
+                arguments=item["arguments"],
+                name=item["name"],
+                **call,
+            )
         yield self._event("output_item.done", output_index=index, item=item)
 
     def _message(self, content: list[dict[str, Any]], status: str) -> dict[str, Any]:
-        return {"type": "message", "id": self._message_id, "role": "assistant", "status": status, "content": content}
+        return {
+            "type": "message",
+            "id": self._message_id,
+            "role": "assistant",
+            "status": status,
+            "content": content,
+        }
 
     def _event(self, kind: str, **fields: Any) -> bytes:
         name = f"response.{kind}"

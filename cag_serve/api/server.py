@@ -20,27 +20,41 @@ from cag_serve.errors import ApiError
 from cag_serve.service import Service
 
 PAGES = Path(__file__).with_name("dashboard")
-PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"}
+PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+}
 
 
 def create_app(service: Service) -> ASGIApp:
     app = FastAPI(title="cag_serve", docs_url=None, redoc_url=None)
     routes = openai.OpenAiRoutes(service)
-    for router in (routes.router, admin.document_routes(service), admin.entry_routes(service, routes)):
+    for router in (
+        routes.router,
+        admin.document_routes(service),
+        admin.entry_routes(service, routes),
+    ):
         app.include_router(router)
 
     @app.get("/health")
     async def health() -> Response:
         if service.knowledge.in_use and not service.changes.is_current:
-            raise ApiError(503, "The database is unavailable.", code="database_unavailable", retry_after="5")
+            raise ApiError(
+                503, "The database is unavailable.", code="database_unavailable", retry_after="5"
+            )
         return json_response({"status": "ok"})
 
     @app.get("/metrics")
     async def prometheus() -> Response:
         return Response(await metrics.exposition(service), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    for path, file in {"": "index.html", "/script.js": "script.js", "/style.css": "style.css"}.items():
-        page = Response((PAGES / file).read_bytes(), 200, PAGE_HEADERS, FileResponse(PAGES / file).media_type)
+    for path, file in {
+        "": "index.html",
+        "/script.js": "script.js",
+        "/style.css": "style.css",
+    }.items():
+        page = Response(
+            (PAGES / file).read_bytes(), 200, PAGE_HEADERS, FileResponse(PAGES / file).media_type
+        )
         app.router.add_route(f"/dashboard{path}", page, ["GET"])  # type: ignore[arg-type]
 
     for kind in (ApiError, HTTPException, RequestValidationError, Exception):
@@ -52,9 +66,13 @@ def create_app(service: Service) -> ASGIApp:
 async def _as_response(http: Http, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         problem = error.errors()[0]
-        error = ApiError(400, f"{problem['loc'][-1]}: {problem['msg']}", param=str(problem["loc"][-1]))
+        error = ApiError(
+            400, f"{problem['loc'][-1]}: {problem['msg']}", param=str(problem["loc"][-1])
+        )
     elif isinstance(error, HTTPException):
-        response = error_response(ApiError(error.status_code, f"{error.detail}: {http.method} {http.url.path}"))
+        response = error_response(
+            ApiError(error.status_code, f"{error.detail}: {http.method} {http.url.path}")
+        )
         response.headers.update(error.headers or {})
         return response
     return error_response(as_api_error(error))
@@ -70,5 +88,8 @@ def _specification(app: FastAPI) -> dict[str, Any]:
     for path, methods in specification["paths"].items():
         schema = references[bodies[path], "validation"] if path in bodies else {}
         for method in methods.keys() & {"post", "put"}:
-            methods[method]["requestBody"] = {"required": True, "content": {"application/json": {"schema": schema}}}
+            methods[method]["requestBody"] = {
+                "required": True,
+                "content": {"application/json": {"schema": schema}},
+            }
     return specification

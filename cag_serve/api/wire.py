@@ -17,10 +17,32 @@ B = TypeVar("B", bound=BaseModel)
 MAX_DEPTH = 64
 MAX_CONTAINERS = 200_000
 _FRESH = re.compile(r"\s*/fresh(\s+|$)")
-_FORWARDED = ("user", "metadata", "store", "safety_identifier", "prompt_cache_key", "max_completion_tokens")
-_NOT_OPTIONS = {"model", "messages", "prompt", "stream", "stream_options", "max_tokens", "cag", "echo"}
+_FORWARDED = (
+    "user",
+    "metadata",
+    "store",
+    "safety_identifier",
+    "prompt_cache_key",
+    "max_completion_tokens",
+)
+_NOT_OPTIONS = {
+    "model",
+    "messages",
+    "prompt",
+    "stream",
+    "stream_options",
+    "max_tokens",
+    "cag",
+    "echo",
+}
 _NOT_OPTIONS |= {"logprobs", "top_logprobs", *_FORWARDED}
-_NO_EFFECT = {"n": 1, "stop": [], "tools": [], "logit_bias": {}, "response_format": {"type": "text"}}
+_NO_EFFECT = {
+    "n": 1,
+    "stop": [],
+    "tools": [],
+    "logit_bias": {},
+    "response_format": {"type": "text"},
+}
 
 
 class Open(BaseModel):
@@ -147,7 +169,10 @@ class EmbeddingBody(Open):
 
 def parse_json(body: bytes) -> Any:
     containers = body.count(b"{") + body.count(b"[")
-    if containers > MAX_CONTAINERS and len(re.sub(rb'"(?:[^"\\]++|\\.)*+"|[^"\[{]++', b"", body)) > MAX_CONTAINERS:
+    if (
+        containers > MAX_CONTAINERS
+        and len(re.sub(rb'"(?:[^"\\]++|\\.)*+"|[^"\[{]++', b"", body)) > MAX_CONTAINERS
+    ):
         raise ApiError(413, f"The body holds more than {MAX_CONTAINERS} arrays and objects.")
     try:
         value = orjson.loads(body)
@@ -155,7 +180,13 @@ def parse_json(body: bytes) -> Any:
         raise ApiError(400, f"The body is not valid JSON: {error}") from None
     level = [value] if containers > MAX_DEPTH else []
     for _ in range(MAX_DEPTH):
-        inner = (each for item in level for each in (item.values() if type(item) is dict else item if type(item) is list else ()))
+        inner = (
+            each
+            for item in level
+            for each in (
+                item.values() if type(item) is dict else item if type(item) is list else ()
+            )
+        )
         if not (level := [each for each in inner if type(each) in (dict, list)]):
             return value
     raise ApiError(400, f"The body is nested deeper than {MAX_DEPTH} levels.")
@@ -170,7 +201,11 @@ def validate(model: type[B], value: Any) -> B:
 
 
 def to_request(
-    body: Generating, given: dict[str, Any], messages: list[Message], cache_control: str, **fields: Any
+    body: Generating,
+    given: dict[str, Any],
+    messages: list[Message],
+    cache_control: str,
+    **fields: Any,
 ) -> Request:
     """`given` is the body as it came, so that the model gets it unchanged."""
     options = {
@@ -189,15 +224,26 @@ def to_request(
         messages,
         options=options,
         collections=None if cag.collections is None else tuple(cag.collections),
-        max_tokens=(body.max_completion_tokens if isinstance(body, ChatBody) else None) or body.max_tokens,
+        max_tokens=(body.max_completion_tokens if isinstance(body, ChatBody) else None)
+        or body.max_tokens,
         stream=bool(body.stream),
         forwarded={name: given[name] for name in _FORWARDED if given.get(name) is not None},
-        controls=Controls(ttl=cag.ttl, fidelity=cag.fidelity, wrap=wrap, unattended=cag.read_only, **_directives(cache_control)),
+        controls=Controls(
+            ttl=cag.ttl,
+            fidelity=cag.fidelity,
+            wrap=wrap,
+            unattended=cag.read_only,
+            **_directives(cache_control),
+        ),
         **fields,
     )
     if fresh := _FRESH.match(request.question):
         controls = replace(request.controls, read=False, fresh_plan=True)
-        return replace(request, messages=request.with_question(request.question[fresh.end() :]), controls=controls)
+        return replace(
+            request,
+            messages=request.with_question(request.question[fresh.end() :]),
+            controls=controls,
+        )
     return request
 
 

@@ -39,7 +39,8 @@ class Answers:
     def put(self, wording: Wording, answer: Answer, request: Request | None) -> None:
         self._keep(wording, answer)
         asked = request and {
-            name: getattr(request, name) for name in ("messages", "model", "raw", "options", "collections")
+            name: getattr(request, name)
+            for name in ("messages", "model", "raw", "options", "collections")
         }
         small = len(orjson.dumps(asked)) <= MAX_REQUEST_BYTES
         self._store.insert(answers, id=wording.id, answer=answer, request=asked if small else None)
@@ -59,7 +60,9 @@ class Answers:
         rows = await self._store.rows(select(answers.c.request).where(answers.c.id == wording.id))
         if not rows or not (asked := rows[0].request):
             return None
-        collections = asked["collections"] if asked["collections"] is None else tuple(asked["collections"])
+        collections = (
+            asked["collections"] if asked["collections"] is None else tuple(asked["collections"])
+        )
         return Request(tenant=wording.entry.tenant, **asked | {"collections": collections})
 
     def _in_memory(self, wording: Wording) -> Answer | None:

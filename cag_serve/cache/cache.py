@@ -76,7 +76,9 @@ class Cache:
     def begin(self, request: Request) -> Lookup:
         """A request's place in the cache, before any search."""
         parts = scope.parts_of(request)
-        lookup = Lookup(request, parts, scope.scope_of(request.tenant, parts), scope.normalise(request.question))
+        lookup = Lookup(
+            request, parts, scope.scope_of(request.tenant, parts), scope.normalise(request.question)
+        )
         lookup.storable = request.controls.write and len(lookup.question) <= LONGEST_QUESTION
         return lookup
 
@@ -112,17 +114,25 @@ class Cache:
             self.table.touch(candidate.wording, now, self.settings.cache.ttl_per_hit)
             if outcome.cache == "semantic" or wording.entry.scope != lookup.scope:
                 outcome.hit_id = new_id()  # so that feedback can tell which question this was
-                details = {"question": lookup.question, "scope": lookup.scope, "kind": candidate.kind}
+                details = {
+                    "question": lookup.question,
+                    "scope": lookup.scope,
+                    "kind": candidate.kind,
+                }
                 details |= {"evidence": candidate.evidence, "confidence": candidate.confidence}  # type: ignore[dict-item]
                 origin = {"tenant": request.tenant, "user": pseudonym(request.user), "created": now}
                 self.store.insert(hits, id=outcome.hit_id, details=details, **origin)
         return outcome
 
-    async def admit(self, lookup: Lookup, answer: Answer, id: int, pinned: bool = False) -> Lesson | None:
+    async def admit(
+        self, lookup: Lookup, answer: Answer, id: int, pinned: bool = False
+    ) -> Lesson | None:
         """Stores a finished answer as an entry of its own; the learner may then merge it."""
         request, limits = lookup.request, self.settings.cache
         ttl, longest = (NEVER, NEVER) if pinned else lifetime(limits, request, answer)
-        cost = self.settings.model.prices.of(answer.usage.prompt_tokens, answer.usage.completion_tokens)
+        cost = self.settings.model.prices.of(
+            answer.usage.prompt_tokens, answer.usage.completion_tokens
+        )
         key = hash((lookup.scope, lookup.question))
         self._asked[key] = times = self._asked.get(key, 0) + 1
         if not pinned and (ttl <= 0 or cost < limits.admit_cost or times < limits.admit_after):
@@ -162,7 +172,9 @@ class Cache:
         for evicted in self.eviction.make_room(now, spare=wording.entry):
             self._asked[hash((evicted.entry.scope, evicted.question))] = evicted.hits + 1
         audited = lookup.audited and (lookup.audited.candidate, lookup.audited.answer)
-        return Lesson(wording, answer, lookup.match, former.entry if former and not alone else None, audited)
+        return Lesson(
+            wording, answer, lookup.match, former.entry if former and not alone else None, audited
+        )
 
     async def _find_in(self, scope_id: str, lookup: Lookup) -> None:
         try:
@@ -190,7 +202,9 @@ class Cache:
             if time.monotonic() > give_up:
                 raise TimeoutError
             learned = self.learner.of(request.tenant)
-            return self.matcher.match(lookup.question, scope_id, learned, lambda w: not self._why_not(w, request))
+            return self.matcher.match(
+                lookup.question, scope_id, learned, lambda w: not self._why_not(w, request)
+            )
 
         async with asyncio.timeout(self.settings.cache.lookup_deadline):
             lookup.match = await for_hits.run(match)
@@ -203,7 +217,11 @@ class Cache:
             lookup.reason = reason
             return
         answer = await self.table.answers.get(wording)
-        if answer and answer.grounding.version < self.knowledge.version and wording.status == "live":
+        if (
+            answer
+            and answer.grounding.version < self.knowledge.version
+            and wording.status == "live"
+        ):
             reason = await self.coherency.confirm(wording, answer.grounding)
         if not answer or (blocked := self._why_not(wording, request)):
             lookup.reason = reason or (blocked if answer else "its answer could not be read")
@@ -223,7 +241,11 @@ class Cache:
         return None
 
     def _may_leave_history(self, lookup: Lookup) -> bool:
-        return self.settings.cache.follow_ups and "history" in lookup.parts and stands_alone(lookup.question)
+        return (
+            self.settings.cache.follow_ups
+            and "history" in lookup.parts
+            and stands_alone(lookup.question)
+        )
 
     def _evidence(self, answer: Answer) -> dict[str, list[str]] | None:
         evidence: dict[str, list[str]] = {}

@@ -40,11 +40,15 @@ class Coherency:
         knowledge.on_change.append(self._sources_changed)
         knowledge.on_invalidation.append(self._invalidated)
 
-    async def why_outdated(self, grounding: Grounding, tenant: str, pool: Pool = for_misses) -> str | None:
+    async def why_outdated(
+        self, grounding: Grounding, tenant: str, pool: Pool = for_misses
+    ) -> str | None:
         knowledge = self._knowledge
         while grounding.version < (version := knowledge.version):
             since = grounding.version
-            newer = takewhile(lambda order: order.version > since, reversed(knowledge.invalidations))  # noqa: B023
+            newer = takewhile(
+                lambda order: order.version > since, reversed(knowledge.invalidations)
+            )
             if any(order.covers(s["id"] for s in grounding.sources) for order in newer):
                 return "invalidated"
             if not all(id in knowledge.corpus.chunks for id in grounding.chunks):
@@ -57,7 +61,9 @@ class Coherency:
             grounding.version = version
         return None
 
-    async def confirm(self, wording: Wording, grounding: Grounding, pool: Pool = for_misses) -> str | None:
+    async def confirm(
+        self, wording: Wording, grounding: Grounding, pool: Pool = for_misses
+    ) -> str | None:
         """Checks a stored answer, and retires its entry if it is outdated."""
         reason = await self.why_outdated(grounding, wording.entry.tenant, pool)
         if reason == "invalidated":
@@ -83,7 +89,9 @@ class Coherency:
             async for delta in deltas:
                 vouched = outcome.cache in ("exact", "semantic") or outcome.grounding.searches
                 if vouched and not self._knowledge.is_current:
-                    raise Outdated("The database is unavailable, so this answer may be out of date.")
+                    raise Outdated(
+                        "The database is unavailable, so this answer may be out of date."
+                    )
                 behind = outcome.grounding.version < self._knowledge.version
                 if behind and not (outcome.stale or delta.progress):
                     if await self.why_outdated(outcome.grounding, tenant):

@@ -34,7 +34,9 @@ class Corrections:
         self._table, self._store = self.cache.table, self.cache.store
         self.cache.knowledge.on_invalidation.append(self._erase_from_memory)
 
-    async def feedback(self, wording_id: int, hit_id: int, correct: bool, tenant: str | None) -> None:
+    async def feedback(
+        self, wording_id: int, hit_id: int, correct: bool, tenant: str | None
+    ) -> None:
         """`tenant` is None for an admin."""
         wording, hit = await self._served(wording_id, hit_id)
         if not wording or (hit_id and not hit) or tenant not in (None, wording.entry.tenant):
@@ -44,14 +46,29 @@ class Corrections:
         candidate = Candidate("exact", wording, [], 1.0)
         if hit:
             question, user = hit.details["question"], hit.user
-            candidate = Candidate(hit.details["kind"], wording, hit.details["evidence"], hit.details["confidence"])
+            candidate = Candidate(
+                hit.details["kind"], wording, hit.details["evidence"], hit.details["confidence"]
+            )
             self._store.update(schema.hits, hit_id, details=hit.details | {"rated": True})
         if not (hit and hit.details.get("rated")):
             self.cache.learner.label("feedback", correct, candidate, question, user)
         if not correct:
-            details = {"question": question, "cached_question": wording.question, "answer": answer and answer.text}
-            self.review.add("feedback", entry.tenant, user, hit_id or wording.id, entry_id=show_id(entry.id), **details)
-            self._stop_serving(entry.tenant, hit.details["scope"] if hit else entry.scope, question, user)
+            details = {
+                "question": question,
+                "cached_question": wording.question,
+                "answer": answer and answer.text,
+            }
+            self.review.add(
+                "feedback",
+                entry.tenant,
+                user,
+                hit_id or wording.id,
+                entry_id=show_id(entry.id),
+                **details,
+            )
+            self._stop_serving(
+                entry.tenant, hit.details["scope"] if hit else entry.scope, question, user
+            )
         await self.changes.everywhere()
 
     async def correct(self, entry: Entry, text: str) -> Entry:
@@ -59,9 +76,15 @@ class Corrections:
         old = entry.newest
         before = await self._table.answers.get(old)
         grounding = Grounding(self.cache.knowledge.version)
-        if before and all(id in self.cache.knowledge.corpus.chunks for id in before.grounding.chunks):
-            grounding = replace(grounding, sources=before.grounding.sources, chunks=before.grounding.chunks)
-        request = await self._table.answers.request_of(old) or Request.asking(old.question, tenant=entry.tenant)
+        if before and all(
+            id in self.cache.knowledge.corpus.chunks for id in before.grounding.chunks
+        ):
+            grounding = replace(
+                grounding, sources=before.grounding.sources, chunks=before.grounding.chunks
+            )
+        request = await self._table.answers.request_of(old) or Request.asking(
+            old.question, tenant=entry.tenant
+        )
         pinned = await self._pin(Lookup(request, {}, entry.scope, old.question), text, grounding)
         self._table.regroup([pinned], entry.id)
         self._table.retire(w for w in pinned.entry.wordings if w is not pinned)
@@ -69,7 +92,9 @@ class Corrections:
         return pinned.entry
 
     async def curate(self, request: Request, text: str) -> Entry:
-        pinned = await self._pin(self.cache.begin(request), text, Grounding(self.cache.knowledge.version))
+        pinned = await self._pin(
+            self.cache.begin(request), text, Grounding(self.cache.knowledge.version)
+        )
         await self.changes.everywhere()
         return pinned.entry
 
@@ -96,7 +121,9 @@ class Corrections:
         rows = await self._store.rows(select(table.c.id).where(*unused).limit(50_000))
         found = (self._table.wordings.get(row.id) for row in rows)
         self._table.delete(wording for wording in found if wording and wording.used < limit)
-        await self._store.execute(*(table.delete().where(table.c.created < limit) for table in PERSONAL))
+        await self._store.execute(
+            *(table.delete().where(table.c.created < limit) for table in PERSONAL)
+        )
 
     async def _pin(self, lookup: Lookup, text: str, grounding: Grounding) -> Wording:
         answer = Answer([text], Usage(0, -(-len(text.encode()) // 4)), grounding)
@@ -123,7 +150,9 @@ class Corrections:
                 self._table.regroup([known], new_id())
             return
         now, id = self.cache.clock(), new_id()
-        stub = Wording(id, question, Entry(id, tenant, scope), now, now, now, now, 0.0, len(question), 0)
+        stub = Wording(
+            id, question, Entry(id, tenant, scope), now, now, now, now, 0.0, len(question), 0
+        )
         stub.user, stub.status = user, "retired"
         self._table.insert(stub, None, None, None)
 

@@ -58,9 +58,14 @@ class Eviction:
     def _overfull(self, tenants: list[str]) -> list[list[Entry]]:
         table = self._table
         for tenant in tenants:
-            if len(table.of_tenant[tenant]) > (self._auth.limits_of(tenant).max_entries or math.inf):
+            if len(table.of_tenant[tenant]) > (
+                self._auth.limits_of(tenant).max_entries or math.inf
+            ):
                 return [table.of_tenant[tenant]]
-        full = len(table.entries) > self._settings.max_entries or table.bytes > self._settings.max_bytes
+        full = (
+            len(table.entries) > self._settings.max_entries
+            or table.bytes > self._settings.max_bytes
+        )
         return [pool for pool in table.of_tenant.values() if pool] if full else []
 
     def _victim(self, pools: list[list[Entry]], now: float, spare: Entry | None) -> Entry | None:
@@ -68,7 +73,9 @@ class Eviction:
         if sum(sizes) <= 2 * SAMPLE:
             sample = [entry for pool in pools for entry in pool]
         else:
-            sample = [self._random.choice(pool) for pool in self._random.choices(pools, sizes, k=SAMPLE)]
+            sample = [
+                self._random.choice(pool) for pool in self._random.choices(pools, sizes, k=SAMPLE)
+            ]
         unpinned = [entry for entry in sample if not entry.pinned]
         candidates = [entry for entry in unpinned if entry is not spare] or unpinned
         return min(candidates, key=lambda entry: self._value(entry, now), default=None)

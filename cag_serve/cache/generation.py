@@ -75,7 +75,9 @@ class Generator:
         written = [delta async for delta in self.write(_unattended(request), grounding)]
         return self._finished(written, grounding, time.monotonic() - began, purpose)
 
-    def _finished(self, written: list[Delta], grounding: Grounding, seconds: float, purpose: str) -> Answer | None:
+    def _finished(
+        self, written: list[Delta], grounding: Grounding, seconds: float, purpose: str
+    ) -> Answer | None:
         """None for what is never stored: a cut-off or empty answer, a tool call, audio."""
         choices, usage = assemble(written)
         cost = self.cache.settings.model.prices.of(usage.prompt_tokens, usage.completion_tokens)
@@ -86,13 +88,27 @@ class Generator:
         if grounding.searches and choices and is_refusal(choices[0].text):
             grounding.answered = False
         whole = all(
-            c.finish == "stop" and c.text.strip() and not c.tool_calls and c.extra.keys() <= _THOUGHTS
+            c.finish == "stop"
+            and c.text.strip()
+            and not c.tool_calls
+            and c.extra.keys() <= _THOUGHTS
             for c in choices
         )
-        return Answer([c.text for c in choices], usage, grounding, seconds) if choices and whole else None
+        return (
+            Answer([c.text for c in choices], usage, grounding, seconds)
+            if choices and whole
+            else None
+        )
 
 
 def _unattended(request: Request) -> Request:
     controls = replace(request.controls, unattended=True, wrap=None)
     forwarded = {"user": request.user} if request.user else {}
-    return replace(request, controls=controls, stream=False, max_tokens=None, logprobs=None, forwarded=forwarded)
+    return replace(
+        request,
+        controls=controls,
+        stream=False,
+        max_tokens=None,
+        logprobs=None,
+        forwarded=forwarded,
+    )

@@ -156,6 +156,10 @@ class VectorIndex(Generic[T]):
             if newer := [item for item, at in self._positions.items() if before.get(item) != at]:
                 fresh.add(*self.vectors(newer))
             if fresh._faiss is not None:
-                self._faiss, self._items, self._positions = fresh._faiss, fresh._items, fresh._positions
+                self._faiss, self._items, self._positions = (
+                    fresh._faiss,
+                    fresh._items,
+                    fresh._positions,
+                )
                 self._tier = fresh._tier
             self._rebuilding = False

@@ -24,7 +24,9 @@ def parts_of(request: Request) -> dict[str, Any]:
         "history": _without_greetings([m for m in before if m["role"] not in _INSTRUCTION_ROLES]),
         "tool results": request.messages[turn + 1 :],
         "attachments": attachments_of(asked) and _with_question_left_out(asked),
-        "speaker": [asked["role"], asked.get("name")] if len(asked) > 2 or asked["role"] != "user" else None,
+        "speaker": [asked["role"], asked.get("name")]
+        if len(asked) > 2 or asked["role"] != "user"
+        else None,
         "options": request.options,
         "collections": None if request.collections is None else [sorted(request.collections)],
         "text completion": request.raw,
@@ -43,7 +45,11 @@ def digest_of(value: Any) -> str:
 def normalise(question: str) -> str:
     """Only what cannot carry meaning. Letter case, punctuation and the spacing of code stay."""
     question = unicodedata.normalize("NFC", question)
-    return question.strip("\n ") if _SPACING_MATTERS.search(question.strip()) else " ".join(question.split())
+    return (
+        question.strip("\n ")
+        if _SPACING_MATTERS.search(question.strip())
+        else " ".join(question.split())
+    )
 
 
 def _without_greetings(history: list[Message]) -> list[Message]:

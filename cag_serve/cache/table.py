@@ -47,7 +47,9 @@ class EntryTable(Catalog):
                 if others := [wording for wording, row in pairs if row.embedder != self._embedder]:
                     log.info("The embedder changed: embedding %d wordings again", len(others))
                     moved += zip(others, embed([wording.question for wording in others]))
-                fresh = {wording: pack(vector) for wording, vector in moved[len(moved) - len(others) :]}
+                fresh = {
+                    wording: pack(vector) for wording, vector in moved[len(moved) - len(others) :]
+                }
                 if kept := [(w, fresh.get(w, row.vector)) for w, row in pairs if w in self]:
                     self._index(scope).add([w for w, _ in kept], unpack([v for _, v in kept]))
         self.answers.preload(self.wordings)
@@ -57,7 +59,11 @@ class EntryTable(Catalog):
         self._update(wording, embedder=self._embedder, vector=pack(vector))
 
     def insert(
-        self, wording: Wording, answer: Answer | None, request: Request | None, vector: Vectors | None
+        self,
+        wording: Wording,
+        answer: Answer | None,
+        request: Request | None,
+        vector: Vectors | None,
     ) -> None:
         entry = wording.entry
         if former := self.exact(entry.scope, wording.question):
@@ -122,7 +128,10 @@ class EntryTable(Catalog):
                 if row.status != "live" and wording.status != "retired":
                     self._set_status(wording, row.status)
                 wording.entry.hits += max(row.hits - wording.hits, 0)
-                wording.hits, wording.used = max(wording.hits, row.hits), max(wording.used, row.used)
+                wording.hits, wording.used = (
+                    max(wording.hits, row.hits),
+                    max(wording.used, row.used),
+                )
                 wording.expires = max(wording.expires, row.expires)
                 wording.entry.used = max(wording.entry.used, row.used)
             elif (wording := self._read(row)) and row.vector and row.embedder == self._embedder:
@@ -131,10 +140,16 @@ class EntryTable(Catalog):
     def _read(self, row: Row[Any]) -> Wording | None:
         values = row._mapping
         if twin := self.exact(row.scope, row.question):  # two replicas answered it at once
-            if (twin.is_pinned, twin.created, twin.id) > (row.deadline == NEVER, row.created, row.id):
+            if (twin.is_pinned, twin.created, twin.id) > (
+                row.deadline == NEVER,
+                row.created,
+                row.id,
+            ):
                 return None
             self._drop(twin)
-        entry = self.entries.get(row.entry) or Entry(row.entry, sys.intern(row.tenant), sys.intern(row.scope))
+        entry = self.entries.get(row.entry) or Entry(
+            row.entry, sys.intern(row.tenant), sys.intern(row.scope)
+        )
         wording = Wording(entry=entry, **{name: values[name] for name in _PLAIN})
         outmoded = row.maker not in (None, self._maker)
         self.add(wording)

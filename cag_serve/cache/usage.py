@@ -38,14 +38,28 @@ class UsageLog:
             if outcome.stale:
                 counters.add("served_stale")
         else:
-            counters.add("misses", "it joined a generation under way" if reply.collapsed else str(outcome.reason))
+            counters.add(
+                "misses",
+                "it joined a generation under way" if reply.collapsed else str(outcome.reason),
+            )
 
     def drifted(self, request: Request, outcome: Outcome, drift: dict[str, Any]) -> None:
         self._counters.add("drift")
         if request.controls.write:
-            about = {"entry_id": show_id(outcome.entry_id or 0), "question": request.question, "mode": outcome.fidelity}
+            about = {
+                "entry_id": show_id(outcome.entry_id or 0),
+                "question": request.question,
+                "mode": outcome.fidelity,
+            }
             # One item a stored answer, however often it is hit.
-            self._review.add("drift", request.tenant, pseudonym(request.user), outcome.wording_id ^ 1, **about, **drift)
+            self._review.add(
+                "drift",
+                request.tenant,
+                pseudonym(request.user),
+                outcome.wording_id ^ 1,
+                **about,
+                **drift,
+            )
 
     def _note_split(self, lookup: Lookup) -> None:
         """When a question misses that was asked before, names the part of its scope that differed."""

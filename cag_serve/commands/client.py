@@ -24,13 +24,19 @@ class Client:
         address = self.url.rstrip("/").removesuffix("/v1") + path
         data = None if body is None else json.dumps(body).encode()
         try:
-            response: HTTPResponse = _opener.open(urllib.request.Request(address, data, headers, method=method))
+            response: HTTPResponse = _opener.open(
+                urllib.request.Request(address, data, headers, method=method)
+            )
         except urllib.error.HTTPError as error:
             text = error.read().decode(errors="replace")
-            message = json.loads(text)["error"]["message"] if text.startswith('{"error"') else text[:300]
+            message = (
+                json.loads(text)["error"]["message"] if text.startswith('{"error"') else text[:300]
+            )
             raise StartError(f"the server answered {error.code}: {message}") from None
         except (OSError, ValueError) as error:
-            raise StartError(f"no server at {self.url} ({getattr(error, 'reason', error)})") from None
+            raise StartError(
+                f"no server at {self.url} ({getattr(error, 'reason', error)})"
+            ) from None
         return response
 
     def call(self, path: str, body: Any = None, method: str | None = None) -> Any:

@@ -38,7 +38,9 @@ def read_log(path: Path) -> list[Row]:
             rows.append(_row(record))
         except (ValueError, LookupError, TypeError, AttributeError):
             expected = f"one of the fields {', '.join(QUESTION)} or messages"
-            raise StartError(f"{path}, line {line}: no question; expected text in {expected}") from None
+            raise StartError(
+                f"{path}, line {line}: no question; expected text in {expected}"
+            ) from None
     if not rows:
         raise StartError(f"{path} holds no questions")
     return rows
@@ -66,7 +68,12 @@ def _from_json(text: str) -> Iterator[Record]:
     while (position := between.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, position), position
         value, position = decoder.raw_decode(text, position)
-        yield line, {_name(k): v for k, v in value.items()} if isinstance(value, dict) else {"question": value}
+        yield (
+            line,
+            {_name(k): v for k, v in value.items()}
+            if isinstance(value, dict)
+            else {"question": value},
+        )
 
 
 def _from_table(text: str, named_csv: bool) -> Iterator[Record]:
@@ -74,12 +81,16 @@ def _from_table(text: str, named_csv: bool) -> Iterator[Record]:
         rows = csv_rows(text)
     except Unreadable:
         rows = []
-    header = next((i for i, (_, row) in enumerate(rows[:20]) if set(map(_name, row)) & set(QUESTION)), None)
+    header = next(
+        (i for i, (_, row) in enumerate(rows[:20]) if set(map(_name, row)) & set(QUESTION)), None
+    )
     if header is not None:
         names = list(map(_name, rows[header][1]))
         for line, row in rows[header + 1 :]:
             if any(row[len(names) :]):
-                raise Unreadable(f"line {line} has more fields than the header; quote the commas in it")
+                raise Unreadable(
+                    f"line {line} has more fields than the header; quote the commas in it"
+                )
             if list(map(_name, row)) != names:
                 yield line, dict(zip(names, row))
     elif named_csv and rows and all(len(row) > 1 for _, row in rows[-3:]):
@@ -99,8 +110,15 @@ def _first(record: dict[str, Any], names: tuple[str, ...]) -> Any:
 
 
 def _row(record: dict[str, Any]) -> Row:
-    answer, label, question = _first(record, ANSWER), _first(record, LABEL), _first(record, QUESTION)
-    before = [{"role": "user", "content": turn} if isinstance(turn, str) else turn for turn in record.get("history") or []]
+    answer, label, question = (
+        _first(record, ANSWER),
+        _first(record, LABEL),
+        _first(record, QUESTION),
+    )
+    before = [
+        {"role": "user", "content": turn} if isinstance(turn, str) else turn
+        for turn in record.get("history") or []
+    ]
     if messages := record.get("messages"):
         turn = max(i for i, message in enumerate(messages) if message["role"] == "user")
         before, question = messages[:turn], text_of(messages[turn])

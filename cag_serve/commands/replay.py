@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cag_serve import models
 from cag_serve.commands.logs import Row
+from cag_serve.engines.absent import AbsentEngine
 from cag_serve.engines.base import Delta, Usage
 from cag_serve.errors import StartError
 from cag_serve.request import Controls, Request
@@ -49,47 +50,51 @@ class Tally:
             setattr(self, f"wrong_{tier}", getattr(self, f"wrong_{tier}") + (not right))
 
 
-class LoggedAnswers:
+class LoggedAnswers(AbsentEngine):
     """An engine that says what the log says."""
 
-    name = "replay"
-
     def __init__(self) -> None:
+        super().__init__("replay")
         self.answers: dict[str, str] = {}
         self.calls = 0
 
     async def generate(self, request: Request) -> AsyncGenerator[Delta, None]:
         self.calls += 1
         text = self.answers[request.question]
-        yield Delta(text, finish="stop", usage=Usage(len(request.question) // 4 + 1, len(text) // 4 + 1))
-
-    def shorten(self, text: str, tokens: int, of: int) -> str:
-        return text[: len(text) * tokens // of]
-
-    def is_dead(self) -> bool:
-        return False
-
-    async def close(self) -> None:
-        self.answers.clear()
+        yield Delta(
+            text, finish="stop", usage=Usage(len(request.question) // 4 + 1, len(text) // 4 + 1)
+        )
 
 
 def with_answers(rows: list[Row], distinct_label: str | None = None) -> list[Row]:
     """Gives each row that has only a label one fixed answer for that label."""
     complete = []
     for row in rows:
-        label = f"{row.label} {row.question}" if distinct_label and row.label == distinct_label else row.label
+        label = (
+            f"{row.label} {row.question}"
+            if distinct_label and row.label == distinct_label
+            else row.label
+        )
         if row.answer is None and label is None:
-            raise StartError(f"replay needs an answer or a label for {row.question!r}; `analyze` needs neither")
-        answer = row.answer or f"See article {hashlib.sha256(str(label).encode()).hexdigest()[:8]}_0."
+            raise StartError(
+                f"replay needs an answer or a label for {row.question!r}; `analyze` needs neither"
+            )
+        answer = (
+            row.answer or f"See article {hashlib.sha256(str(label).encode()).hexdigest()[:8]}_0."
+        )
         complete.append(replace(row, label=label, answer=answer))
     return complete
 
 
 def scratch_settings(settings: Settings, folder: str) -> Settings:
     """The user's matching settings, on an empty cache with no documents."""
-    cache = settings.cache.model_copy(update={"verifier": models.verifier_source(settings), "shadow": False})
+    cache = settings.cache.model_copy(
+        update={"verifier": models.verifier_source(settings), "shadow": False}
+    )
     empty = {"knowledge": KnowledgeSettings(sources=[]), "agent": AgentSettings(planning=False)}
-    return settings.model_copy(update={"data_dir": Path(folder), "database_url": None, "cache": cache, **empty})
+    return settings.model_copy(
+        update={"data_dir": Path(folder), "database_url": None, "cache": cache, **empty}
+    )
 
 
 class Truth:
@@ -101,11 +106,18 @@ class Truth:
             self._answers[row.label].add(row.answer)
 
     def __call__(self, row: Row, served: str) -> bool:
-        return served in self._answers[row.label] if row.label else self._same(served, row.answer or "")
+        return (
+            served in self._answers[row.label]
+            if row.label
+            else self._same(served, row.answer or "")
+        )
 
 
 async def replay(
-    rows: list[Row], settings: Settings, per_day: float | None = None, advance: Callable[[], None] = lambda: None
+    rows: list[Row],
+    settings: Settings,
+    per_day: float | None = None,
+    advance: Callable[[], None] = lambda: None,
 ) -> tuple[Tally, Truth]:
     now, engine, tally = time.time(), LoggedAnswers(), Tally()
     with tempfile.TemporaryDirectory() as folder:
@@ -115,8 +127,12 @@ async def replay(
             for row in rows:
                 now += DAY / per_day if per_day else 0.01
                 engine.answers[row.question] = row.answer or ""
-                reply = await service.router.answer(Request(row.messages, controls=Controls(read=not row.fresh)))
-                tally.count(reply.outcome.cache, truth(row, "".join(delta.text for delta in reply.ready)))
+                reply = await service.router.answer(
+                    Request(row.messages, controls=Controls(read=not row.fresh))
+                )
+                tally.count(
+                    reply.outcome.cache, truth(row, "".join(delta.text for delta in reply.ready))
+                )
                 await service.settle()
                 advance()
         finally:

@@ -16,7 +16,9 @@ from cag_serve.commands.thresholds import fixed_thresholds, plot
 from cag_serve.settings import Settings
 
 
-def report(rows: list[Row], budgets: list[Settings], per_day: float | None, picture: Path, as_json: bool) -> None:
+def report(
+    rows: list[Row], budgets: list[Settings], per_day: float | None, picture: Path, as_json: bool
+) -> None:
     ours: dict[float, Tally] = {}
     with Progress(console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("Replaying", total=len(rows) * len(budgets))
@@ -28,13 +30,43 @@ def report(rows: list[Row], budgets: list[Settings], per_day: float | None, pict
     plot(ours, fixed, picture)
     if as_json:
         groups = {"budgets": ours, "thresholds": fixed}
-        print(json.dumps({name: {k: asdict(t) for k, t in group.items()} for name, group in groups.items()}))
+        print(
+            json.dumps(
+                {name: {k: asdict(t) for k, t in group.items()} for name, group in groups.items()}
+            )
+        )
         return
-    table = Table("policy", "hits", "semantic", "generations\nsaved", "wrong", "of\nrequests", "of\nhits", "of semantic\nhits", box=None)
-    named = {f"budget {b:.1%}": t for b, t in ours.items()} | {f"cosine {c:g}": t for c, t in fixed.items()}
+    table = Table(
+        "policy",
+        "hits",
+        "semantic",
+        "generations\nsaved",
+        "wrong",
+        "of\nrequests",
+        "of\nhits",
+        "of semantic\nhits",
+        box=None,
+    )
+    named = {f"budget {b:.1%}": t for b, t in ours.items()} | {
+        f"cosine {c:g}": t for c, t in fixed.items()
+    }
     for name, tally in named.items():
-        shares = (tally.wrong / tally.requests, tally.error, tally.wrong_semantic / max(tally.semantic, 1))
-        hits = (f"{tally.hits / tally.requests:.1%}", str(tally.semantic), f"{tally.saved:.1%}", str(tally.wrong))
-        table.add_row(name, *hits, *(f"{share:.2%}" for share in shares), style="bold" * name.startswith("budget"))
+        shares = (
+            tally.wrong / tally.requests,
+            tally.error,
+            tally.wrong_semantic / max(tally.semantic, 1),
+        )
+        hits = (
+            f"{tally.hits / tally.requests:.1%}",
+            str(tally.semantic),
+            f"{tally.saved:.1%}",
+            str(tally.wrong),
+        )
+        table.add_row(
+            name,
+            *hits,
+            *(f"{share:.2%}" for share in shares),
+            style="bold" * name.startswith("budget"),
+        )
     Console(width=100).print(table)
     print(f"{len(rows)} requests. Audits count as generations. The plot is in {picture}.")

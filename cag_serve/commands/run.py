@@ -87,7 +87,9 @@ def download(name: str, key: str = "") -> None:
 
     if not Path(name).is_dir():
         try:
-            snapshot_download(name, allow_patterns=["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"])
+            snapshot_download(
+                name, allow_patterns=["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
+            )
         except (OSError, ValueError) as error:
             raise StartError(f"{key}cannot fetch {name}: {str(error).splitlines()[0]}") from None
 
@@ -100,7 +102,9 @@ def run(config: dict[str, Any]) -> None:
     try:
         socket.create_server((host, port)).close()
     except OSError as error:
-        raise StartError(f"cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}") from None
+        raise StartError(
+            f"cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}"
+        ) from None
     if missing := [source for source in settings.knowledge.sources if not source.exists()]:
         raise StartError(f"knowledge.sources: {missing[0]} does not exist")
     fetch_models(settings)

@@ -40,7 +40,13 @@ def fixed_thresholds(
         tallies[threshold] = tally = Tally()
         for row in rows:
             served = stored[leader[place[row.question]]]
-            tier = "miss" if served is row else "exact" if served.question == row.question else "semantic"
+            tier = (
+                "miss"
+                if served is row
+                else "exact"
+                if served.question == row.question
+                else "semantic"
+            )
             tally.count(tier, tier == "miss" or truth(row, served.answer or ""))
         tally.generations = tally.requests - tally.hits
     return tallies
@@ -51,12 +57,22 @@ def plot(ours: dict[float, Tally], fixed: dict[float, Tally], path: Path) -> Non
 
     figure = Figure(figsize=(7, 4.5), layout="constrained")
     axes = figure.subplots()
-    for name, tallies, text in (("fixed cosine threshold", fixed, "{:g}"), ("cag_serve", ours, "budget {:.1%}")):
+    for name, tallies, text in (
+        ("fixed cosine threshold", fixed, "{:g}"),
+        ("cag_serve", ours, "budget {:.1%}"),
+    ):
         points = {key: (100 * tally.error, 100 * tally.saved) for key, tally in tallies.items()}
         axes.plot(*zip(*points.values()), "o-", label=name)
         for key, point in points.items():
-            axes.annotate(text.format(key), point, xytext=(5, -10), textcoords="offset points", fontsize=8)
-    axes.set(xlabel="wrong answers, % of hits", ylabel="generations saved, %", xlim=(0, None), ylim=(0, 100))
+            axes.annotate(
+                text.format(key), point, xytext=(5, -10), textcoords="offset points", fontsize=8
+            )
+    axes.set(
+        xlabel="wrong answers, % of hits",
+        ylabel="generations saved, %",
+        xlim=(0, None),
+        ylim=(0, 100),
+    )
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
     figure.savefig(path, dpi=130)

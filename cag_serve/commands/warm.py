@@ -15,7 +15,9 @@ AT_ONCE = 4
 
 def most_asked(rows: list[Row], limit: int) -> list[Row]:
     by_text = {repr(row.messages): row for row in rows}
-    return [by_text[text] for text, _ in Counter(repr(row.messages) for row in rows).most_common(limit)]
+    return [
+        by_text[text] for text, _ in Counter(repr(row.messages) for row in rows).most_common(limit)
+    ]
 
 
 def for_new_documents(client: Client, count: int) -> list[Row]:
@@ -24,7 +26,9 @@ def for_new_documents(client: Client, count: int) -> list[Row]:
     while page := client.call(f"/cag/documents?limit=1000&offset={len(documents)}")["data"]:
         documents += page
     new = track([d["id"] for d in documents if not d["wordings"]], "Writing questions")
-    written = (client.call("/cag/questions", {"document": id, "count": count})["questions"] for id in new)
+    written = (
+        client.call("/cag/questions", {"document": id, "count": count})["questions"] for id in new
+    )
     return [Row(question) for questions in written for question in questions if question]
 
 
@@ -33,16 +37,26 @@ def warm(client: Client, rows: list[Row], system: str | None, pin: bool, tenant:
         raise StartError(f"--pin needs an answer for {bare.question!r}")
 
     def send(row: Row) -> str:
-        body = {"messages": ([{"role": "system", "content": system}] if system else []) + row.messages}
+        body = {
+            "messages": ([{"role": "system", "content": system}] if system else []) + row.messages
+        }
         if pin:
             client.call("/cag/entries", {"tenant": tenant, "request": body, "answer": row.answer})
             return "pinned"
         cag = client.call("/v1/chat/completions", body | {"cag": {"read_only": True}})["cag"]
-        return "already cached" if cag["cache"] in ("exact", "semantic") else "stored" if cag["entry_id"] else "not storable"
+        return (
+            "already cached"
+            if cag["cache"] in ("exact", "semantic")
+            else "stored"
+            if cag["entry_id"]
+            else "not storable"
+        )
 
     pool = ThreadPoolExecutor(AT_ONCE)
     try:
         outcomes = Counter(track(pool.map(send, rows), "Warming", len(rows)))
     finally:
         pool.shutdown(cancel_futures=True)
-    print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) or "Nothing to warm.")
+    print(
+        ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) or "Nothing to warm."
+    )

@@ -55,5 +55,7 @@ class TorchClassifier(Encoder):
                 max_length=self.max_tokens,
                 return_tensors="pt",
             )
-            logits: Vectors = self._model(**tokens.to(self._model.device)).logits.float().cpu().numpy()
+            logits: Vectors = (
+                self._model(**tokens.to(self._model.device)).logits.float().cpu().numpy()
+            )
         return logits

@@ -55,7 +55,9 @@ class Decoder(Protocol):
     ) -> AsyncGenerator[Token, None]:
         """Yields tokens up to and including the one that ends the text."""
 
-    async def score(self, prompt: list[int], tokens: list[int], top: int, tenant: str) -> list[Token]:
+    async def score(
+        self, prompt: list[int], tokens: list[int], top: int, tenant: str
+    ) -> list[Token]:
         """The model's log probability for each of `tokens`, in one pass."""
 
     def is_dead(self) -> bool: ...

@@ -18,14 +18,18 @@ MAX_CHARACTERS_A_TOKEN = 32
 
 
 class LocalEngine:
-    def __init__(self, name: str, vocabulary: Vocabulary, decoder: Decoder, max_tokens: int) -> None:
+    def __init__(
+        self, name: str, vocabulary: Vocabulary, decoder: Decoder, max_tokens: int
+    ) -> None:
         self.name, self.vocabulary, self.decoder = name, vocabulary, decoder
         self._max_tokens = max_tokens
 
     async def generate(self, request: Request) -> AsyncGenerator[Delta, None]:
         prompt = await self.encode(request)
         tools = _tools(request)
-        forced = tool_calls.forcing_schema(tools, request.options.get("tool_choice")) if tools else None
+        forced = (
+            tool_calls.forcing_schema(tools, request.options.get("tool_choice")) if tools else None
+        )
         sampling = self._sampling(request, len(prompt), forced)
         tokens = self.decoder.sample(prompt, sampling, request.tenant)
         stop = request.options.get("stop") or []
@@ -43,7 +47,9 @@ class LocalEngine:
         too_long = size > MAX_CHARACTERS_A_TOKEN * self.decoder.context
         prompt = [] if too_long else await for_misses.run(self._encode, request)
         if too_long or len(prompt) >= self.decoder.context:
-            message = f"The prompt does not fit the model's context of {self.decoder.context} tokens."
+            message = (
+                f"The prompt does not fit the model's context of {self.decoder.context} tokens."
+            )
             raise ApiError(400, message, code="context_length_exceeded", param="messages")
         return prompt or [self.vocabulary.end]
 
@@ -142,7 +148,9 @@ async def _with_calls(
         async for delta in deltas:
             held += delta.text
             opening = held.find(tool_calls.OPENING)
-            safe = opening if opening >= 0 else len(held) - _started_stop(held, [tool_calls.OPENING])
+            safe = (
+                opening if opening >= 0 else len(held) - _started_stop(held, [tool_calls.OPENING])
+            )
             if not delta.finish:
                 if safe:
                     yield replace(delta, text=held[:safe])

@@ -24,7 +24,9 @@ class Sampler:
         else:
             self._random.manual_seed(sampling.seed % 2**63)
 
-    def choose(self, logits: torch.Tensor, allowed: torch.Tensor | None, favoured: int | None) -> int:
+    def choose(
+        self, logits: torch.Tensor, allowed: torch.Tensor | None, favoured: int | None
+    ) -> int:
         sampling, scores = self._sampling, logits + self._bias
         if favoured is not None:
             scores[favoured] += 1e4

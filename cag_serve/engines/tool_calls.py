@@ -35,7 +35,9 @@ def forcing_schema(tools: list[dict[str, Any]], choice: Any) -> dict[str, Any] |
     functions = [tool["function"] for tool in tools]
     if isinstance(choice, dict):
         named = choice.get("function")
-        functions = [f for f in functions if isinstance(named, dict) and f["name"] == named.get("name")]
+        functions = [
+            f for f in functions if isinstance(named, dict) and f["name"] == named.get("name")
+        ]
     if not functions:
         raise ApiError(400, "tool_choice names no function in tools.", param="tool_choice")
     schemas: list[dict[str, Any]] = []
@@ -64,6 +66,11 @@ def parse(text: str) -> list[dict[str, Any]] | None:
     except (ValueError, LookupError, TypeError):
         return None
     return [
-        {"index": i, "id": f"call_{secrets.token_hex(12)}", "type": "function", "function": function}
+        {
+            "index": i,
+            "id": f"call_{secrets.token_hex(12)}",
+            "type": "function",
+            "function": function,
+        }
         for i, function in enumerate(functions)
     ] or None

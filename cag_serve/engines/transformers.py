@@ -75,7 +75,9 @@ class TransformersDecoder:
                         return
                     last, left = token.id, left - 1
 
-    async def score(self, prompt: list[int], tokens: list[int], top: int, tenant: str) -> list[Token]:
+    async def score(
+        self, prompt: list[int], tokens: list[int], top: int, tenant: str
+    ) -> list[Token]:
         def block(start: int) -> list[Token]:
             rows = self._logits(inputs[start : start + BLOCK], cache)
             return [scored(row, tokens[start + i], top) for i, row in enumerate(rows)]

@@ -24,7 +24,9 @@ def memory_share(gpu: GpuSettings, card_bytes: int) -> float:
 
 
 def engine_arguments(name: str, settings: ModelSettings, card_bytes: int | None) -> dict[str, Any]:
-    budget = {"gpu_memory_utilization": memory_share(settings.gpu, card_bytes)} if card_bytes else {}
+    budget = (
+        {"gpu_memory_utilization": memory_share(settings.gpu, card_bytes)} if card_bytes else {}
+    )
     return {
         "model": name,
         "max_model_len": settings.context,
@@ -44,7 +46,10 @@ def sampling_parameters(sampling: Sampling, **more: Any) -> Any:
 
     constraint, bias = None, sampling.bias
     if sampling.literal:
-        constraint, bias = StructuredOutputsParams(regex=sampling.literal.regex), sampling.literal.bias
+        constraint, bias = (
+            StructuredOutputsParams(regex=sampling.literal.regex),
+            sampling.literal.bias,
+        )
     elif sampling.schema:
         constraint = StructuredOutputsParams(json=sampling.schema)
     return SamplingParams(
@@ -81,8 +86,12 @@ class VllmDecoder:
         from vllm.engine.arg_utils import AsyncEngineArgs
         from vllm.v1.engine.async_llm import AsyncLLM
 
-        card = torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else None
-        self._llm = AsyncLLM.from_engine_args(AsyncEngineArgs(**engine_arguments(name, settings, card)))
+        card = (
+            torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else None
+        )
+        self._llm = AsyncLLM.from_engine_args(
+            AsyncEngineArgs(**engine_arguments(name, settings, card))
+        )
         self.context: int = self._llm.model_config.max_model_len
         self._secret = secrets.token_hex()
 
@@ -97,8 +106,12 @@ class VllmDecoder:
                 for position, id in enumerate(piece.token_ids):
                     yield _token(id, piece.logprobs[position]) if piece.logprobs else Token(id)
 
-    async def score(self, prompt: list[int], tokens: list[int], top: int, tenant: str) -> list[Token]:
-        outputs = self._outputs(prompt + tokens, Sampling(max_tokens=1), tenant, prompt_logprobs=top)
+    async def score(
+        self, prompt: list[int], tokens: list[int], top: int, tenant: str
+    ) -> list[Token]:
+        outputs = self._outputs(
+            prompt + tokens, Sampling(max_tokens=1), tenant, prompt_logprobs=top
+        )
         rows = [row async for output in outputs for row in output.prompt_logprobs or []]
         return [_token(id, row) for id, row in zip(tokens, rows[-len(tokens) :], strict=True)]
 

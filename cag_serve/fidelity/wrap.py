@@ -57,7 +57,9 @@ async def _other_fields(
     if not properties:
         return {}, Usage()
     required = [name for name in schema.get("required", []) if name != field]
-    rest = {"additionalProperties": False} | schema | {"properties": properties, "required": required}
+    rest = (
+        {"additionalProperties": False} | schema | {"properties": properties, "required": required}
+    )
     task = f"Describe your answer as JSON with these fields: {json.dumps(properties)}"
     turns = [{"role": "assistant", "content": answer}, {"role": "user", "content": task}]
     asking = Request(

@@ -105,12 +105,16 @@ class KnowledgeBase:
         def embed(part: list[Chunk]) -> list[dict[str, Any]]:
             readable = [chunk for chunk in part if self._embedder.knows_script(chunk.passage)]
             vectors = dict(zip(readable, self._embedder.embed([c.passage for c in readable])))
-            return [{"key": c.id, "vector": pack(vectors[c]) if c in vectors else None} for c in part]
+            return [
+                {"key": c.id, "vector": pack(vectors[c]) if c in vectors else None} for c in part
+            ]
 
         def commit(connection: Connection) -> None:
             position = self._store.next_position(connection)
             update = chunks.update().where(chunks.c.id == bindparam("key"))
-            connection.execute(update.values(version=position, embedder=self._embedder.identity), rows)
+            connection.execute(
+                update.values(version=position, embedder=self._embedder.identity), rows
+            )
             changed = list({chunk.document.id for chunk in batch})
             self._store.announce(connection, position, {"documents": changed})
 
@@ -126,7 +130,9 @@ class KnowledgeBase:
 
     async def _documents_changed(self, ids: list[str], position: int) -> None:
         def read(connection: Connection) -> tuple[list[Row[Any]], list[Row[Any]]]:
-            return rows_with(connection, documents.c.id, ids), rows_with(connection, chunks.c.document, ids)
+            return rows_with(connection, documents.c.id, ids), rows_with(
+                connection, chunks.c.document, ids
+            )
 
         changed = await for_misses.run(self._apply, *await self._store.run(read), position)
         self.version = position
@@ -135,7 +141,9 @@ class KnowledgeBase:
 
     def _apply(self, stored: list[Row[Any]], pieces: list[Row[Any]], position: int) -> list[Chunk]:
         by_id = {
-            row.id: Document(**row.details).under(self.settings.types) for row in stored if row.details
+            row.id: Document(**row.details).under(self.settings.types)
+            for row in stored
+            if row.details
         }
         contents: defaultdict[str, Contents] = defaultdict(list)
         for row in pieces:
@@ -144,8 +152,14 @@ class KnowledgeBase:
                 usable = row.vector and row.embedder == self._embedder.identity
                 chunk = Chunk(row.id, document, row.heading, row.text, row.version)
                 contents[row.document].append((chunk, unpack([row.vector])[0] if usable else None))
-        self.corpus.replace({row.id: (by_id.get(row.id), contents[row.id]) for row in stored}, position)
-        return [self.corpus.chunks[row.id] for row in pieces if row.version == position and row.id in self.corpus.chunks]
+        self.corpus.replace(
+            {row.id: (by_id.get(row.id), contents[row.id]) for row in stored}, position
+        )
+        return [
+            self.corpus.chunks[row.id]
+            for row in pieces
+            if row.version == position and row.id in self.corpus.chunks
+        ]
 
     async def _invalidated(self, ids: list[int], position: int) -> None:
         for row in await self._store.rows(select(invalidations).where(invalidations.c.id.in_(ids))):

@@ -13,7 +13,13 @@ _PARSER = MarkdownIt().disable("inline")
 _ANCHOR = re.compile(r"\s*\{\s*[#.:][^{}]*\}\s*$")
 _BREAKS = [
     re.compile(pattern)
-    for pattern in (r"(?<=\n\n)", r"(?<=[.?!]\s)|(?<=[。？！；])", r"(?<=\n)", r"(?<=\s)", r"(?<=.)")
+    for pattern in (
+        r"(?<=\n\n)",
+        r"(?<=[.?!]\s)|(?<=[。？！；])",
+        r"(?<=\n)",
+        r"(?<=\s)",
+        r"(?<=.)",
+    )
 ]
 _TABLE_HEAD = re.compile(r"^\|.*\n\|[ :|-]+\n", re.M)
 

@@ -35,7 +35,9 @@ class Corpus:
         self._writer = self._bm25.writer(num_threads=1)
 
     def replace(self, changed: dict[str, tuple[Document | None, Contents]], version: int) -> None:
-        new = [c for _, contents in changed.values() for c, _ in contents if c.id not in self.chunks]
+        new = [
+            c for _, contents in changed.values() for c, _ in contents if c.id not in self.chunks
+        ]
         terms = {chunk.id: " ".join(search_terms(chunk.passage)) for chunk in new}
         with self._lock:
             for id, (document, contents) in changed.items():
@@ -45,14 +47,26 @@ class Corpus:
             self._writer.commit()
             self._bm25.reload()
 
-    def by_words(self, terms: Iterable[str], access: Access, k: int, required: Container[str] = ()) -> list[Chunk]:
+    def by_words(
+        self, terms: Iterable[str], access: Access, k: int, required: Container[str] = ()
+    ) -> list[Chunk]:
         with self._lock:
             shelves = [repr(shelf) for shelf in self._shelves if access.allows(*shelf)]
-            wanted = [(Occur.Must if t in required else Occur.Should, Query.term_query(self._schema, "terms", t, "freq")) for t in terms]
+            wanted = [
+                (
+                    Occur.Must if t in required else Occur.Should,
+                    Query.term_query(self._schema, "terms", t, "freq"),
+                )
+                for t in terms
+            ]
             if not shelves or not wanted:
                 return []
-            readable = Query.const_score_query(Query.term_set_query(self._schema, "shelf", shelves), 0)
-            query = Query.boolean_query([(Occur.Must, readable), (Occur.Must, Query.boolean_query(wanted))])
+            readable = Query.const_score_query(
+                Query.term_set_query(self._schema, "shelf", shelves), 0
+            )
+            query = Query.boolean_query(
+                [(Occur.Must, readable), (Occur.Must, Query.boolean_query(wanted))]
+            )
             searcher = self._bm25.searcher()
             found = searcher.search(query, k, count=False).hits
             return [self.chunks[searcher.doc(address)["id"][0]] for _, address in found]
@@ -71,7 +85,9 @@ class Corpus:
         return self._of_document.get(document, [])
 
     def collections(self, access: Access) -> list[str]:
-        return sorted({shelf[0] for shelf, _ in list(self._shelves.items()) if access.allows(*shelf)})
+        return sorted(
+            {shelf[0] for shelf, _ in list(self._shelves.items()) if access.allows(*shelf)}
+        )
 
     def rarity(self, terms: Iterable[str]) -> dict[str, float]:
         searcher = self._bm25.searcher()
@@ -87,7 +103,9 @@ class Corpus:
                 self._shelves[_shelf(chunk.document)].remove(chunk)
                 self._writer.delete_documents_by_term("id", chunk.id)
 
-    def _add(self, document: Document, contents: Contents, terms: dict[str, str], version: int) -> None:
+    def _add(
+        self, document: Document, contents: Contents, terms: dict[str, str], version: int
+    ) -> None:
         self.documents[document.id], self.changed_at[document.collection] = document, version
         index = self._shelves.setdefault(_shelf(document), VectorIndex())
         for given, vector in contents:

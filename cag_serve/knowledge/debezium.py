@@ -16,7 +16,9 @@ _UNCHANGED = "__debezium_unavailable_value"
 def revisions_of(body: Any, settings: KnowledgeSettings, known: list[str]) -> list[Revision]:
     """`known` holds the ids of the present documents, for a truncation."""
     events = (_unwrap(event) for event in (body if isinstance(body, list) else [body]))
-    return [revision for event in events if event for revision in _revisions(event, settings, known)]
+    return [
+        revision for event in events if event for revision in _revisions(event, settings, known)
+    ]
 
 
 def _unwrap(event: Any) -> dict[str, Any] | None:
@@ -29,7 +31,9 @@ def _unwrap(event: Any) -> dict[str, Any] | None:
     return event if event.get("op") in ("c", "r", "u", "d", "t") else None
 
 
-def _revisions(event: dict[str, Any], settings: KnowledgeSettings, known: list[str]) -> list[Revision]:
+def _revisions(
+    event: dict[str, Any], settings: KnowledgeSettings, known: list[str]
+) -> list[Revision]:
     source = event.get("source")
     if not isinstance(source, dict):
         raise ApiError(400, "The event has no source.", param="source")
@@ -64,7 +68,9 @@ def _document(
     return Revision.of(
         id,
         "table",
-        Content(text, {name.lower(): row[name] for name in row if name.lower() not in ("type", "title")}),
+        Content(
+            text, {name.lower(): row[name] for name in row if name.lower() not in ("type", "title")}
+        ),
         settings.types,
         title=_fill(mapping.title, row) if mapping.title else None,
         type=mapping.type,
@@ -85,7 +91,9 @@ def _row(event: dict[str, Any], side: str) -> dict[str, Any]:
 def _fill(template: str, row: dict[str, Any]) -> str:
     def value(found: re.Match[str]) -> str:
         if found[1] not in row:
-            raise ApiError(400, f"The event has no column {found[1]!r}, which knowledge.tables names.")
+            raise ApiError(
+                400, f"The event has no column {found[1]!r}, which knowledge.tables names."
+            )
         return "" if row[found[1]] is None else str(row[found[1]])
 
     return _COLUMN.sub(value, template)
@@ -98,4 +106,10 @@ def _position(source: dict[str, Any], event: dict[str, Any]) -> list[Any]:
         return within[name] if isinstance(within.get(name), int) else 0
 
     log_file = str(source.get("file") or source.get("commit_lsn") or "")
-    return [log_file, number("lsn") or number("pos"), number("row"), number("ts_ms"), number("ts_ms", event)]
+    return [
+        log_file,
+        number("lsn") or number("pos"),
+        number("row"),
+        number("ts_ms"),
+        number("ts_ms", event),
+    ]

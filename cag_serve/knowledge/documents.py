@@ -44,7 +44,11 @@ class Chunk:
     @property
     def label(self) -> str:
         title = self.document.title
-        return self.heading if self.heading.startswith(title) else f"{title} > {self.heading}".rstrip(" >")
+        return (
+            self.heading
+            if self.heading.startswith(title)
+            else f"{title} > {self.heading}".rstrip(" >")
+        )
 
     @property
     def passage(self) -> str:

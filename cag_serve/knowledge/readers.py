@@ -66,7 +66,9 @@ def _read_pdf(data: bytes) -> Content:
         pages = [page.get_textpage().get_text_bounded() for page in pdf]
     if not any(page.strip() for page in pages):
         raise Unreadable("it holds no text; a scan needs OCR first")
-    return Content(re.sub("[\x02\ufffe]", "", "\n\n".join(pages)))  # marks of a hyphen at a line's end
+    return Content(
+        re.sub("[\x02\ufffe]", "", "\n\n".join(pages))
+    )  # marks of a hyphen at a line's end
 
 
 def _read_xlsx(data: bytes) -> Content:
@@ -75,7 +77,10 @@ def _read_xlsx(data: bytes) -> Content:
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     sheets = []
     for name in book.sheet_names:
-        rows = ([_cell(value) for value in row] for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python())
+        rows = (
+            [_cell(value) for value in row]
+            for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+        )
         if records := "\n\n".join(_records(rows)):
             sheets.append(f"## {name}\n\n{records}")
     return Content("\n\n".join(sheets))
@@ -101,7 +106,9 @@ def _records(table: Iterable[list[str]]) -> Iterator[str]:
         yield "- " + " ".join(filter(None, row))
     for row in rows[header + 1 :]:
         cells = zip_longest(rows[header], row, fillvalue="")
-        yield "- " + "; ".join(f"{name}: {value}" if name else value for name, value in cells if value)
+        yield "- " + "; ".join(
+            f"{name}: {value}" if name else value for name, value in cells if value
+        )
 
 
 READERS: dict[str, Callable[[bytes], Content]] = {

@@ -30,7 +30,12 @@ class Found:
 
 
 class Retriever:
-    def __init__(self, knowledge: KnowledgeBase, embedder: Embedder, load_reranker: Callable[[], Encoder | None]) -> None:
+    def __init__(
+        self,
+        knowledge: KnowledgeBase,
+        embedder: Embedder,
+        load_reranker: Callable[[], Encoder | None],
+    ) -> None:
         self._corpus, self._settings = knowledge.corpus, knowledge.settings
         self._embedder, self._load_reranker = embedder, load_reranker
         self.top_k = knowledge.settings.top_k
@@ -56,7 +61,11 @@ class Retriever:
         others = [chunk for chunk in found if chunk.document.id != but.id]
         titled = [chunk for chunk in others if named <= set(search_terms(chunk.document.title))]
         chunks = list(dict.fromkeys(titled[:1] + others))[:2]
-        return Found(chunks, [self._relevance(query, c, terms, 0.0) for c in chunks], self._settings.min_relevance)
+        return Found(
+            chunks,
+            [self._relevance(query, c, terms, 0.0) for c in chunks],
+            self._settings.min_relevance,
+        )
 
     def newcomers(self, query: str, access: Access, floor: float, since: int) -> list[Chunk]:
         """The chunks newer than version `since` that this search would now return."""

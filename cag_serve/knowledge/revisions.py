@@ -13,11 +13,13 @@ from cag_serve.settings import SourceType
 from cag_serve.store.database import insert_new, upsert
 from cag_serve.store.schema import chunks, documents
 
+FILE_ORIGINS = ("file", "unreadable")
+
 
 @dataclass(frozen=True, slots=True)
 class Revision:
     id: str
-    origin: str  # file, api or table
+    origin: str  # file, unreadable, api or table
     document: Document | None = None  # None deletes it
     chunks: list[Chunk] = field(default_factory=list)
     digest: str | None = None  # of the file, to tell whether it needs reading again
@@ -59,7 +61,7 @@ def _write(connection: Connection, revision: Revision, version: int) -> bool:
     # An API change keeps the file's digest, so it holds until the file itself changes.
     row: dict[str, Any] = {"details": revision.document and asdict(revision.document)}
     row |= {"origin": revision.origin}
-    row |= {"digest": revision.digest} if revision.origin == "file" else {}
+    row |= {"digest": revision.digest} if revision.origin in FILE_ORIGINS else {}
     row |= {"position": revision.position} if revision.position else {}
     put = upsert(connection, documents).values(id=revision.id, **row)
     connection.execute(put.on_conflict_do_update(index_elements=["id"], set_=row))
@@ -69,7 +71,13 @@ def _write(connection: Connection, revision: Revision, version: int) -> bool:
         by_id = chunks.delete().where(chunks.c.id == bindparam("gone"))
         connection.execute(by_id, [{"gone": id} for id in gone])
     added = [
-        {"id": c.id, "document": revision.id, "heading": c.heading, "text": c.text, "version": version}
+        {
+            "id": c.id,
+            "document": revision.id,
+            "heading": c.heading,
+            "text": c.text,
+            "version": version,
+        }
         for c in revision.chunks
         if c.id not in old
     ]

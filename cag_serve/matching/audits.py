@@ -20,7 +20,9 @@ CONTROL_EVERY = 3  # audits that were not word for word
 
 
 class Auditor:
-    def __init__(self, generator: Generator, review: ReviewQueue, is_busy: Callable[[], bool]) -> None:
+    def __init__(
+        self, generator: Generator, review: ReviewQueue, is_busy: Callable[[], bool]
+    ) -> None:
         self.in_background = True
         self._generator, self._review, self._is_busy = generator, review, is_busy
         self._cache, self._counters = generator.cache, generator.counters
@@ -36,7 +38,12 @@ class Auditor:
         if hit and settings.shadow:
             self._counters.add("would_hit", hit.candidate.tier)
             lookup.withhold(f"shadow mode: it would have hit ({hit.candidate.tier})")
-        elif hit and hit.candidate.kind != "exact" and lookup.storable and not hit.wording.entry.pinned:
+        elif (
+            hit
+            and hit.candidate.kind != "exact"
+            and lookup.storable
+            and not hit.wording.entry.pinned
+        ):
             # Each way to a hit has its own count, so that a rare one is checked too.
             route = (request.tenant, hit.candidate.kind)
             self._hits[route] += 1

@@ -99,7 +99,9 @@ class Experience:
         for kind, evidence in list(self.recent):
             if kind in self.models:
                 by_kind[kind].append(evidence)
-        chances = [p for kind, rows in by_kind.items() for p in self.models[kind].chance(np.array(rows))]
+        chances = [
+            p for kind, rows in by_kind.items() for p in self.models[kind].chance(np.array(rows))
+        ]
         if len(chances) >= 50:
             self.cutoff = lowest_cutoff(chances, budget)
         elif budget < self.budget:

@@ -50,7 +50,9 @@ _REWRITES = [
         (r"能不能|可不可以|是不是|有没有|是否|能否", "可以"),
     )
 ]
-_HOW_MUCH = re.compile(r"\bhow (much|many|long|big|large|far|old|often|fast|soon|high|tall)\b", re.I)
+_HOW_MUCH = re.compile(
+    r"\bhow (much|many|long|big|large|far|old|often|fast|soon|high|tall)\b", re.I
+)
 _LIST_NUMBER = re.compile(r"^\s*\d{1,2}[.)]\s|\[\d{1,2}\]", re.M)
 _PAYLOAD = re.compile(r"(?::\s|：|\n)\s*(\S.*)", re.S)
 _QUESTION_WORDS = frozenset({"what", "when", "where", "who", "why", "how", "much"})

@@ -74,7 +74,9 @@ def swapped(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
         between_b = set(b.tokens[start + 1 : end])
         if passive and not (between_a & between_b).intersection(_DIRECTIONS):
             continue
-        if between_a & between_b or (between_a & a.words - b.words and between_b & b.words - a.words):
+        if between_a & between_b or (
+            between_a & a.words - b.words and between_b & b.words - a.words
+        ):
             return True
         if not between_a and not between_b and _compound_turned(a, b, first, second):
             return True
@@ -95,7 +97,9 @@ def turns_around(a: Fingerprint, b: Fingerprint, untested: set[str]) -> bool:
     if a.words == b.words and (swapped(a, b, among=a.words) or _speakers_swapped(a, b)):
         return True
     if a.words == b.words:
-        return bool(a.asks and b.asks and {"when", "where", "who", "why"} >= a.asks | b.asks != a.asks)
+        return bool(
+            a.asks and b.asks and {"when", "where", "who", "why"} >= a.asks | b.asks != a.asks
+        )
     return a.words ^ b.words == {"not"}
 
 

@@ -35,7 +35,9 @@ class Judge:
     def _compare_texts(self, a: str, b: str) -> bool:
         a, b = differing_parts(a, b)  # a shared greeting or footer is no evidence
         ours, theirs = self._prints.of_answer(a), self._prints.of_answer(b)
-        overlap = len(ours.words & theirs.words) / math.sqrt(len(ours.words) * len(theirs.words) or 1)
+        overlap = len(ours.words & theirs.words) / math.sqrt(
+            len(ours.words) * len(theirs.words) or 1
+        )
         if overlap < MIN_OVERLAP or _facts_differ(ours, theirs):
             return False
         readable = self._entailment.encoder.knows_script(a + b)

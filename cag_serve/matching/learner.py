@@ -49,7 +49,10 @@ class Learner:
         clock: Callable[[], float],
     ) -> None:
         self.tenants: dict[str, Experience] = {}
-        self.models = {"embedder": "", "verifier": ""}  # labels hold only for the models that made them
+        self.models = {
+            "embedder": "",
+            "verifier": "",
+        }  # labels hold only for the models that made them
         self.on_merge: Callable[[Entry], None] = lambda entry: None
         self.on_audit: Callable[[Lesson, bool], None] = lambda lesson, agreed: None
         self._table, self._store, self._matcher, self._judge = table, store, matcher, judge
@@ -103,18 +106,24 @@ class Learner:
             await self._check_hit(lesson, *lesson.audited)
         same, verdicts = await for_upkeep.run(self._study, lesson)
         for candidate, agreed in zip(lesson.match.candidates, verdicts, strict=True):
-            self.label(candidate.kind, agreed, candidate, wording.question, wording.user, wording.id)
+            self.label(
+                candidate.kind, agreed, candidate, wording.question, wording.user, wording.id
+            )
         self.merge([wording.entry, *same])
 
     async def control(self, answer: Answer, wording: Wording) -> None:
         """Labels a second answer to a stored question, which is right by definition."""
         agreed = await for_upkeep.run(self.agrees, answer, wording)
-        self.label("control", agreed, Candidate("exact", wording, [], 1.0), wording.question, wording.user)
+        self.label(
+            "control", agreed, Candidate("exact", wording, [], 1.0), wording.question, wording.user
+        )
 
     def merge(self, entries: list[Entry]) -> None:
         entries = [entry for entry in entries if self._table.entries.get(entry.id) is entry]
         if len(entries) > 1:
-            kept = max(entries, key=lambda e: (bool(e.pinned), len(e.wordings), -e.wordings[0].created))
+            kept = max(
+                entries, key=lambda e: (bool(e.pinned), len(e.wordings), -e.wordings[0].created)
+            )
             for twin in entries:
                 if twin is not kept and not twin.pinned:
                     self._table.regroup(twin.wordings, kept.id)
@@ -126,7 +135,13 @@ class Learner:
         return any(self._judge.same(answer.text, sample.text) for sample in samples)
 
     def label(
-        self, kind: str, agreed: bool, candidate: Candidate, question: str, user: str | None, wording: int = 0
+        self,
+        kind: str,
+        agreed: bool,
+        candidate: Candidate,
+        question: str,
+        user: str | None,
+        wording: int = 0,
     ) -> None:
         tenant = candidate.wording.entry.tenant
         evidence = [candidate.stands_for] if kind == "audit" else candidate.evidence
@@ -155,12 +170,16 @@ class Learner:
                 row = upsert(connection, cutoffs).values(id=tenant, **state)
                 connection.execute(row.on_conflict_do_update(index_elements=["id"], set_=state))
 
-        states = {t: {"budget": e.budget, "cutoff": e.cutoff} for t, e in self.tenants.items() if e.count}
+        states = {
+            t: {"budget": e.budget, "cutoff": e.cutoff} for t, e in self.tenants.items() if e.count
+        }
         await self._store.run(save)
 
     async def _check_hit(self, lesson: Lesson, hit: Candidate, served: Answer) -> None:
         def agrees() -> bool:
-            return self._judge.same(lesson.answer.text, served.text) or self.agrees(lesson.answer, hit.wording)
+            return self._judge.same(lesson.answer.text, served.text) or self.agrees(
+                lesson.answer, hit.wording
+            )
 
         agreed, wording = await for_upkeep.run(agrees), lesson.wording
         kind = "control" if hit.kind == "exact" else "audit"
@@ -173,7 +192,9 @@ class Learner:
         rivals = [lesson.former] if lesson.former else []
         if match.vector is not None:  # looked up again: other answers may have come meanwhile
             learned, scope = self.of(wording.entry.tenant), wording.entry.scope
-            near, ballot = self._matcher.neighbours(wording.question, match.vector, scope, learned, wording)
+            near, ballot = self._matcher.neighbours(
+                wording.question, match.vector, scope, learned, wording
+            )
             rivals += (ballot.ranking[:RIVALS] if ballot else []) + [w.entry for w, _ in near[:2]]
         same = [
             entry
@@ -181,7 +202,9 @@ class Learner:
             if entry is not wording.entry
             and any(self._judge.may_merge(answer, sample) for sample in self._samples(entry))
         ]
-        return same, [c.wording.entry in same or self.agrees(answer, c.wording) for c in match.candidates]
+        return same, [
+            c.wording.entry in same or self.agrees(answer, c.wording) for c in match.candidates
+        ]
 
     def _samples(self, entry: Entry, first: Wording | None = None) -> list[Answer]:
         """A few different texts of an entry's answer, the newest among them."""

@@ -66,7 +66,12 @@ class Matcher:
         prints: Fingerprinter,
     ) -> None:
         self.verifier = verifier
-        self._table, self._embedder, self._entailment, self._prints = table, embedder, entailment, prints
+        self._table, self._embedder, self._entailment, self._prints = (
+            table,
+            embedder,
+            entailment,
+            prints,
+        )
 
     def vector_of(self, question: str) -> Vectors | None:
         """None for a question that can match only exactly."""
@@ -75,14 +80,25 @@ class Matcher:
         return self._embedder.vector(text) if readable else None
 
     def neighbours(
-        self, question: str, vector: Vectors, scope: str, learned: Experience, but: Wording | None = None
+        self,
+        question: str,
+        vector: Vectors,
+        scope: str,
+        learned: Experience,
+        but: Wording | None = None,
     ) -> tuple[list[tuple[Wording, float]], Ballot | None]:
         index = self._table.indexes.get(scope)
-        near = [pair for pair in index.search(vector, NEIGHBOURS) if pair[0] is not but] if index else []
+        near = (
+            [pair for pair in index.search(vector, NEIGHBOURS) if pair[0] is not but]
+            if index
+            else []
+        )
         if not index or not near:
             return [], None
         wordings, vectors = index.vectors([wording for wording, _ in near])
-        return near, vote(question, vector, wordings, vectors, learned.whitening) if wordings else None
+        return near, vote(
+            question, vector, wordings, vectors, learned.whitening
+        ) if wordings else None
 
     def match(self, question: str, scope: str, learned: Experience, servable: Servable) -> Match:
         match = Match(self.vector_of(question))
@@ -99,12 +115,19 @@ class Matcher:
         return match
 
     def _by_vote(
-        self, match: Match, ballot: Ballot, asked: Fingerprint, learned: Experience, servable: Servable
+        self,
+        match: Match,
+        ballot: Ballot,
+        asked: Fingerprint,
+        learned: Experience,
+        servable: Servable,
     ) -> None:
         entry, nearest = ballot.ranking[0], ballot.members[0]
         if len(entry.wordings) < 2:
             return
-        candidate = Candidate("vote", nearest, ballot.evidence, learned.chance("vote", ballot.evidence))
+        candidate = Candidate(
+            "vote", nearest, ballot.evidence, learned.chance("vote", ballot.evidence)
+        )
         match.candidates.append(candidate)
         match.reason = "not confident enough"
         trained = isinstance(self.verifier, TrainedVerifier)
@@ -115,7 +138,11 @@ class Matcher:
             match.reason = veto
             return
         recent = islice(reversed(entry.wordings), 100)
-        usable = (w for w in chain(ballot.members, recent) if servable(w) and self._may_stand_for(w, asked))
+        usable = (
+            w
+            for w in chain(ballot.members, recent)
+            if servable(w) and self._may_stand_for(w, asked)
+        )
         if (wording := next(usable, None)) is None:
             match.reason = "its entry has no answer that can be served"
             return
@@ -123,7 +150,9 @@ class Matcher:
         if trained and candidate.confidence < learned.cutoff:
             fits = self._fits(asked, wording)
             evidence = [logit(candidate.confidence), logit(fits)]
-            verified = Candidate("verified", wording, evidence, learned.chance("verified", evidence))
+            verified = Candidate(
+                "verified", wording, evidence, learned.chance("verified", evidence)
+            )
             match.candidates.append(verified)
             candidate = verified if verified.confidence else candidate
         self._decide(match, candidate, learned)
@@ -159,12 +188,17 @@ class Matcher:
             match.reason = "the verifier says the answer does not fit"
         else:
             rivals = len({w.entry for w, score in near if score >= CROWDED_FROM} - {wording.entry})
-            crowded = (rivals > 1 or bool(match.candidates and rivals)) and not guards.same_words(asked, known)
+            crowded = (rivals > 1 or bool(match.candidates and rivals)) and not guards.same_words(
+                asked, known
+            )
             changed = len(asked.words ^ known.words) / max(len(asked.words | known.words), 1)
             kind, evidence = "rewording", [(1 - entailed) * 5, (1 - cosine) * 5, changed]
             if crowded or len(cleared) > 1:
                 doubted = bool(match.candidates) and "vote" in learned.models
-                kind, evidence = "crowded", [*evidence, math.log1p(rivals), len(cleared) > 1, doubted]
+                kind, evidence = (
+                    "crowded",
+                    [*evidence, math.log1p(rivals), len(cleared) > 1, doubted],
+                )
             candidate = Candidate(kind, wording, evidence, learned.chance(kind, evidence))
             match.candidates.append(candidate)
             self._decide(match, candidate, learned)
@@ -174,13 +208,17 @@ class Matcher:
         confident = candidate.confidence >= learned.cutoff
         match.hit, match.reason = (candidate, None) if confident else (None, "not confident enough")
 
-    def _rewords(self, asked: Fingerprint, known: Fingerprint, cosine: float) -> tuple[float, str | None]:
+    def _rewords(
+        self, asked: Fingerprint, known: Fingerprint, cosine: float
+    ) -> tuple[float, str | None]:
         """How surely two questions ask the same, or why they may not."""
         if veto := guards.conflict(asked, known):
             return 0.0, veto
         if guards.same_words(asked, known):
             return 1.0, None
-        if cosine < MIN_COSINE or not self._entailment.encoder.knows_script(asked.text + known.text):
+        if cosine < MIN_COSINE or not self._entailment.encoder.knows_script(
+            asked.text + known.text
+        ):
             return 0.0, "not similar enough"
         if guards.tacks_on(known, asked) or guards.tacks_on(asked, known):
             return 0.0, "one question adds to the other"
@@ -236,7 +274,8 @@ class Matcher:
             return False
         answer = self._table.answers.get_from_thread(wording.entry.pinned or wording)
         return not answer or any(
-            guards.echoes(known, self._prints.of_answer(text)) - asked.words for text in answer.choices
+            guards.echoes(known, self._prints.of_answer(text)) - asked.words
+            for text in answer.choices
         )
 
     def _fits(self, asked: Fingerprint, wording: Wording) -> float:

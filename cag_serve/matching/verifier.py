@@ -8,7 +8,7 @@ from scipy.special import expit
 from cag_serve.encoders.base import Encoder
 from cag_serve.matching.entailment import Entailment
 
-ANSWER_CHARACTERS = 300
+ANSWER_CHARACTERS = 160  # its opening says what it is about, and each more costs every check
 
 
 class Verifier(Protocol):

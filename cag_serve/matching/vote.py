@@ -43,7 +43,11 @@ class Ballot:
 
 
 def vote(
-    question: str, vector: Vectors, wordings: list[Wording], vectors: Vectors, whiten: Whitening | None
+    question: str,
+    vector: Vectors,
+    wordings: list[Wording],
+    vectors: Vectors,
+    whiten: Whitening | None,
 ) -> Ballot:
     """Kernel ridge regression on the neighbours, so that near-copies do not outvote a rival."""
     points = np.vstack([vectors, vector])

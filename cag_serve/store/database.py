@@ -26,7 +26,9 @@ def connect(address: str) -> Engine:
     except CommandError as error:
         raise StartError(f"the database was written by a newer cag_serve: {error}") from None
     except (SQLAlchemyError, OSError) as error:
-        raise StartError(f"cannot open the database (data_dir, database_url): {cause(error)}") from None
+        raise StartError(
+            f"cannot open the database (data_dir, database_url): {cause(error)}"
+        ) from None
     return engine
 
 

@@ -17,7 +17,9 @@ _REFUSAL = re.compile(
     r"|(?:文档|资料)[^。]{0,10}(?:没有|未)|无法(?:回答|提供|找到|帮)|我不(?:知道|清楚|确定)",
     re.I,
 )
-_YES_OR_NO = re.compile(r"\W*(yes|no|sure|ok|okay|true|false|correct|是|不|否|对|可以|能)(?![a-z])", re.I)
+_YES_OR_NO = re.compile(
+    r"\W*(yes|no|sure|ok|okay|true|false|correct|是|不|否|对|可以|能)(?![a-z])", re.I
+)
 
 
 def is_refusal(answer: str) -> bool:

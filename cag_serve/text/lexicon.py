@@ -50,7 +50,9 @@ CONTRASTS = [
 STANCES = [_words("my your"), _words("can should must")]
 
 # Prefixes that turn one stem into its opposite: (un)lock, en/disable, im/export, up/download.
-OPPOSING_PREFIXES = _words("un dis de non in im ir il en ex up down over under pre post re mis anti")
+OPPOSING_PREFIXES = _words(
+    "un dis de non in im ir il en ex up down over under pre post re mis anti"
+)
 
 QUANTITIES = _words("""
     hundred thousand million billion dozen half quarter twice double triple first second third

@@ -10,9 +10,13 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
 _VALUES = {word: n for n, word in enumerate(_SMALL)} | {w: 10 * n for n, w in enumerate(_TENS, 2)}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 
-_BELOW_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[ -](?:{'|'.join(_SMALL[1:10])})\b)?|{'|'.join(_SMALL)})\b"
+_BELOW_100 = (
+    rf"(?:(?:{'|'.join(_TENS)})(?:[ -](?:{'|'.join(_SMALL[1:10])})\b)?|{'|'.join(_SMALL)})\b"
+)
 _SCALE = rf"(?: (?:{'|'.join(_SCALES)})\b)+"
-_NUMBER = re.compile(rf"\b(?:{_BELOW_100}|a(?={_SCALE}))(?:{_SCALE}(?:(?: and)? {_BELOW_100})?)*", re.I)
+_NUMBER = re.compile(
+    rf"\b(?:{_BELOW_100}|a(?={_SCALE}))(?:{_SCALE}(?:(?: and)? {_BELOW_100})?)*", re.I
+)
 
 
 def with_digits(text: str) -> str:

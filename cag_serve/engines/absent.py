@@ -1,0 +1,24 @@
+"""For a cache whose answers come from elsewhere: a LangChain model, or a log."""
+
+from collections.abc import AsyncGenerator
+
+from cag_serve.engines.base import Delta
+from cag_serve.errors import ApiError
+from cag_serve.request import Request
+
+
+class AbsentEngine:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def generate(self, request: Request) -> AsyncGenerator[Delta, None]:
+        raise ApiError(501, "This cache has no model to generate with.")
+
+    def shorten(self, text: str, tokens: int, of: int) -> str:
+        return text[: len(text) * tokens // of]
+
+    def is_dead(self) -> bool:
+        return False
+
+    async def close(self) -> None:
+        return

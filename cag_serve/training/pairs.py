@@ -1,0 +1,143 @@
+"""Turns rows into pairs to learn from: each question with an answer that fits, and one that nearly does."""
+
+import random
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cag_serve.matching.embedder import Embedder
+from cag_serve.text.lexicon import AUXILIARIES, CONTRASTS
+from cag_serve.training.rows import Example
+
+HARDEST = 3  # a negative is one of this many nearest wrong answers
+EDITED = 0.2  # the share of questions that also get a minimal edit
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    train: list[Example]
+    tune: list[Example]
+    test: list[Example]
+
+
+def split(examples: list[Example], embedder: Embedder, chance: random.Random) -> Split:
+    """By question, with near-copies on one side, and before any pair or edit is made from them."""
+    from cag_serve.commands.thresholds import leaders
+
+    questions = list(dict.fromkeys(example.question for example in examples))
+    leader = leaders(np.array([embedder.vector(question) for question in questions]), [0.97])[0.97]
+    families = sorted(set(leader))
+    chance.shuffle(families)
+    held = max(1, min(len(families) // 8, 600))
+    side = dict.fromkeys(families[:held], "test") | dict.fromkeys(families[held : 2 * held], "tune")
+    side_of = {question: side.get(leader[i], "train") for i, question in enumerate(questions)}
+    parts: dict[str, list[Example]] = {"train": [], "tune": [], "test": []}
+    for example in examples:
+        # A held-out question must not reach training as another row's cached question.
+        leaks = side_of.get(example.cached_question, "train") != "train"
+        parts[side_of[example.question]].append(
+            replace(example, cached_question="") if leaks else example
+        )
+    return Split(**parts)
+
+
+class Miner:
+    """Pairs questions with what a cache of the training rows would offer them."""
+
+    def __init__(self, train: list[Example], embedder: Embedder, chance: random.Random) -> None:
+        self._stored = [example for example in train if example.fits]
+        self._vectors = np.array([embedder.vector(example.question) for example in self._stored])
+        self._embedder, self._chance = embedder, chance
+
+    def pairs(self, examples: list[Example], edits: bool) -> list[tuple[Example, Example]]:
+        """A fitting and an unfitting example for each question that has both."""
+        given, fitting = defaultdict(list), defaultdict(set)
+        for example in examples:
+            if example.fits:
+                fitting[example.question].add(example.topic)
+            else:
+                given[example.question].append(example)
+        pairs, positives = [], [example for example in examples if example.fits]
+        for example in positives:
+            right, wrong = self._neighbours(example, fitting[example.question])
+            positive = (
+                example if example.cached_question else replace(example, cached_question=right)
+            )
+            if mined := given.pop(example.question, None) or wrong:
+                negative = self._chance.choice(mined)
+                # Without this, having a cached question at all would give the label away.
+                pairs.append(
+                    (
+                        positive,
+                        negative
+                        if positive.cached_question
+                        else replace(negative, cached_question=""),
+                    )
+                )
+            if (
+                edits
+                and self._chance.random() < EDITED
+                and (edit := minimal_edit(example.question, self._chance))
+            ):
+                same = replace(example, cached_question=example.question)
+                pairs.append((same, replace(same, question=edit, fits=False)))
+        # A negative whose question has no known answer is set against its answer's own question.
+        for negative in (example for left in given.values() for example in left):
+            if own := [example for example in positives if example.topic == negative.topic]:
+                pairs.append(
+                    (
+                        replace(self._chance.choice(own), cached_question=negative.cached_question),
+                        negative,
+                    )
+                )
+        return pairs
+
+    def _neighbours(self, example: Example, fitting: set[str]) -> tuple[str, list[Example]]:
+        right, wrong = "", dict[str, Example]()
+        for place in np.argsort(-(self._vectors @ self._embedder.vector(example.question)))[:500]:
+            other = self._stored[place]
+            if other.question == example.question:
+                continue
+            if other.topic == example.topic:
+                right = right or other.question
+            elif (
+                other.topic not in fitting
+                and other.answer != example.answer
+                and len(wrong) < HARDEST
+            ):
+                wrong.setdefault(
+                    other.topic, Example(example.question, other.answer, other.question, False)
+                )
+            if right and len(wrong) == HARDEST:
+                break
+        return right, list(wrong.values())
+
+
+def minimal_edit(question: str, chance: random.Random) -> str | None:
+    """The question with its number, polarity or order changed, if it has one to change."""
+    words, edits = question.split(), []
+    for i, word in enumerate(words):
+        before, after, lower = words[:i], words[i + 1 :], word.lower()
+        if re.search(r"\d", word):
+            edits.append(
+                [
+                    *before,
+                    re.sub(r"\d+", lambda m: str(int(m[0]) + chance.randint(1, 90)), word, count=1),
+                    *after,
+                ]
+            )
+        if lower == "not":
+            edits.append(before + after)
+        elif lower in AUXILIARIES and i and not re.search(r"\bnot\b|n['’]t", question):
+            edits.append([*before, word, "not", *after])
+        for group in (
+            group
+            for group in CONTRASTS
+            if lower in group and lower not in ("to", "in", "on", "and")
+        ):
+            edits.append([*before, chance.choice(sorted(group - {lower})), *after])
+        if lower == "from" and len(after) > 2 and after[1] == "to":
+            edits.append([*before, word, after[2].rstrip("?."), "to", after[0], *after[3:]])
+    return " ".join(chance.choice(edits)) if edits else None

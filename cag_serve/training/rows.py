@@ -1,0 +1,81 @@
+"""The verifier's training rows: from a file, from a server's own records, or from its documents."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import select
+
+from cag_serve.commands.logs import read_records
+from cag_serve.errors import StartError
+from cag_serve.store.database import connect
+from cag_serve.store.schema import answers, labels, wordings
+from cag_serve.text.answers import says_little
+
+_LABELS = {
+    "1": True,
+    "1.0": True,
+    "true": True,
+    "yes": True,
+    "0": False,
+    "0.0": False,
+    "false": False,
+    "no": False,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    question: str
+    answer: str
+    cached_question: str = ""
+    fits: bool = True
+    group: str = ""  # positives of one group share an answer, however it is worded
+
+    @property
+    def topic(self) -> str:
+        return self.group or self.answer
+
+
+def from_file(path: Path) -> list[Example]:
+    examples = []
+    for line, record in read_records(path):
+        texts = {name: record.get(name) or "" for name in ("question", "answer", "cached_question")}
+        for name, text in texts.items():
+            if not isinstance(text, str) or not (text.strip() or name == "cached_question"):
+                raise StartError(f"{path}, line {line}: `{name}` must be text, and not empty")
+        label = record.get("label")
+        fits = True if label in (None, "") else _LABELS.get(str(label).strip().lower())
+        if fits is None:
+            raise StartError(f"{path}, line {line}: `label` is {label!r}; it must be 1 or 0")
+        examples.append(Example(**{name: text.strip() for name, text in texts.items()}, fits=fits))
+    return examples
+
+
+def from_cache(database: str) -> list[Example]:
+    """Every stored wording with its answer; and what audits, the judge and feedback found."""
+    stored = select(wordings.c.id, wordings.c.entry, wordings.c.question, answers.c.answer).join(
+        answers, answers.c.id == wordings.c.id
+    )
+    engine = connect(database)
+    with engine.connect() as connection:
+        rows = {row.id: row for row in connection.execute(stored.where(wordings.c.answered))}
+        verdicts = connection.execute(select(labels).where(labels.c.kind != "control")).all()
+    engine.dispose()
+    examples = [
+        Example(row.question, row.answer["choices"][0], group=str(row.entry))
+        for row in rows.values()
+    ]
+    for verdict in verdicts:
+        served, fresh = rows.get(verdict.candidate), rows.get(verdict.wording)
+        if served and not (fresh and (fresh.entry == served.entry) != verdict.agreed):
+            cached = "" if served.question == verdict.question else served.question
+            examples.append(
+                Example(
+                    verdict.question,
+                    served.answer["choices"][0],
+                    cached,
+                    verdict.agreed,
+                    str(served.entry),
+                )
+            )
+    return list(dict.fromkeys(e for e in examples if not says_little(e.answer)))

@@ -1,0 +1,90 @@
+"""From rows to a verifier's folder, with a report against the verifier in use."""
+
+import asyncio
+import json
+import random
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from cag_serve import models
+from cag_serve.encoders.export import export
+from cag_serve.encoders.onnx import FACTS_FILE, OnnxEncoder
+from cag_serve.errors import StartError
+from cag_serve.matching.verifier import TrainedVerifier, Verifier, as_pair
+from cag_serve.settings import Settings
+from cag_serve.training.fit import Fit, Pair, Recipe
+from cag_serve.training.pairs import Miner, split
+from cag_serve.training.rows import Example
+from cag_serve.training.writing import back_translations
+
+MIN_POSITIVES = 50
+
+
+def train(
+    examples: list[Example],
+    out: Path,
+    settings: Settings,
+    recipe: Recipe,
+    augment: int = 0,
+    only_if_better: bool = False,
+) -> dict[str, Any]:
+    positives = [example for example in examples if example.fits]
+    if len(positives) < MIN_POSITIVES or len({example.topic for example in positives}) < 2:
+        raise StartError(
+            f"training needs {MIN_POSITIVES} fitting rows and two answers; there are {len(positives)} rows"
+        )
+    if out.exists() and not (out / FACTS_FILE).exists() and (out.is_file() or any(out.iterdir())):
+        raise StartError(f"{out} holds something other than a verifier; choose another --out")
+    chance, embedder = random.Random(recipe.seed), models.load_embedder(settings)
+    parts = split(examples, embedder, chance)
+    miner = Miner(parts.train, embedder, chance)
+    tune, test = miner.pairs(parts.tune, edits=False), miner.pairs(parts.test, edits=False)
+    if not tune or not test:
+        raise StartError("too few different questions to hold any out")
+    rows = parts.train
+    if augment:
+        chosen = chance.sample(
+            [example for example in rows if example.fits], k=min(augment, sum(e.fits for e in rows))
+        )
+        rows = rows + asyncio.run(back_translations(settings, chosen, embedder))
+
+    fit = Fit(recipe)
+    fit.train(lambda: _texts(miner.pairs(rows, edits=True)), _texts(tune))
+    fit.calibrate(_texts(tune))
+    unfinished = out.with_name(f".{out.name}.part")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    fit.save(unfinished)
+    export(str(unfinished), "classifier", unfinished)
+
+    new = _measure(TrainedVerifier(OnnxEncoder(unfinished)), test)
+    old = _measure(models.load_verifier(settings, models.load_entailment(settings)), test)
+    report = {"rows": len(rows), "held_out": 2 * len(test), "new": new, "in_use": old}
+    report |= {"better": new["accuracy"] > old["accuracy"]}
+    (unfinished / "report.json").write_text(json.dumps(report, indent=2))
+    if report["better"] or not only_if_better:
+        shutil.rmtree(out, ignore_errors=True)
+        unfinished.rename(out)
+    else:
+        shutil.rmtree(unfinished)
+    return report
+
+
+def _texts(pairs: list[tuple[Example, Example]]) -> list[Pair]:
+    return [(_text(positive), _text(negative)) for positive, negative in pairs]
+
+
+def _text(example: Example) -> tuple[str, str]:
+    return as_pair(example.question, example.cached_question, example.answer)
+
+
+def _measure(verifier: Verifier, pairs: list[tuple[Example, Example]]) -> dict[str, float]:
+    began, examples = time.perf_counter(), [example for pair in pairs for example in pair]
+    right = sum(
+        (verifier.fits(e.question, e.cached_question, e.answer) >= 0.5) == e.fits for e in examples
+    )
+    return {
+        "accuracy": right / len(examples),
+        "milliseconds": 1000 * (time.perf_counter() - began) / len(examples),
+    }
