@@ -15,13 +15,18 @@ from data import lines, write_documents
 
 from cag_serve.agent.slots import slots_of
 from cag_serve.engines.base import assemble
+from cag_serve.knowledge import retrieval
 from cag_serve.reply import Grounding
 from cag_serve.request import Request
 from cag_serve.service import Service
 from cag_serve.settings import Settings
 
+SPREAD = retrieval.SPREAD
 POLICIES = {
-    "single retrieval": {"agent": {"planning": False}, "knowledge": {"top_k": 6}},
+    "single retrieval": {
+        "agent": {"planning": False},
+        "knowledge": {"top_k": 6, "min_relevance": -100},
+    },
     "plan every time": {"agent": {"plan_cache": False}},
     "plan cache": {},
 }
@@ -30,6 +35,8 @@ POLICIES = {
 async def measure(policy, questions, folder, names):
     knowledge = {"sources": [folder / "docs"]} | policy.get("knowledge", {})
     given = policy | {"data_dir": folder / "data", "knowledge": knowledge}
+    # The baseline gets six chunks however weak, the most that a plan can have.
+    retrieval.SPREAD = SPREAD if "knowledge" not in policy else 100
     service, totals, earlier = await Service(Settings.from_args(given)).start(), Counter(), set()
     for row in questions:
         began, grounding = time.perf_counter(), Grounding(service.knowledge.version)

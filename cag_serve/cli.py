@@ -86,7 +86,7 @@ def run(
     args = serving["applications"][0].setdefault("args", {})
     for section, given in (
         (args, {"data_dir": data_dir and str(data_dir)}),
-        (args.setdefault("knowledge", {}), {"sources": docs and [str(path) for path in docs]}),
+        (args.setdefault("knowledge", {}), {"sources": [str(path) for path in docs or []]}),
         (
             args.setdefault("model", {}),
             {"name": model, "base_url": base_url, "api_key_env": api_key_env},

@@ -15,6 +15,7 @@ class Grounding:
     sources: list[dict[str, Any]] = field(default_factory=list)  # id, title, snippet
     chunks: list[str] = field(default_factory=list)
     searches: list[tuple[str, float]] = field(default_factory=list)  # query, relevance to beat
+    notes: list[str] = field(default_factory=list)  # the rest of the prompt's evidence
     collections: list[str] | None = None
     without_documents: bool = False  # there were none, so the first to arrive outdates it
     answered: bool = True

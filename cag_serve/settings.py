@@ -37,23 +37,23 @@ def _from_environment(name: str) -> str:
 
 
 class Prices(Section):
-    input: float = Field(0.15, ge=0)
-    output: float = Field(0.60, ge=0)
+    input: float = Field(default=0.15, ge=0)
+    output: float = Field(default=0.60, ge=0)
 
     def of(self, prompt_tokens: int, completion_tokens: int) -> float:
         return (self.input * prompt_tokens + self.output * completion_tokens) / 1e6
 
 
 class GpuSettings(Section):
-    memory_share: float = Field(0.9, gt=0, le=1)
-    reserved_gib: float = Field(2.5, ge=0)
+    memory_share: float = Field(default=0.9, gt=0, le=1)
+    reserved_gib: float = Field(default=2.5, ge=0)
     tensor_parallel: Count = 1
 
 
 class ModelSettings(Section):
     engine: Literal["auto", "vllm", "transformers", "openai"] = "auto"
     name: str | None = None
-    base_url: str | None = Field(None, pattern=r"^https?://")
+    base_url: str | None = Field(default=None, pattern=r"^https?://")
     api_key_env: str | None = None
     others: list[str] = []
     tokenizer: str | None = None
@@ -102,7 +102,7 @@ class TableMapping(Section):
 class KnowledgeSettings(Section):
     sources: list[Path] = [Path("docs")]
     reranker: str | None = "cross-encoder/ms-marco-MiniLM-L6-v2"
-    top_k: int = Field(3, ge=1, le=8)
+    top_k: int = Field(default=3, ge=1, le=8)
     min_relevance: float = -5.0
     types: dict[str, SourceType] = {}
     tables: dict[str, TableMapping] = {}
@@ -112,7 +112,7 @@ class CacheSettings(Section):
     preset: Literal["faq", "workflow", "realtime"] | None = None
     semantic: bool = True
     shadow: bool = False
-    error_budget: float = Field(0.01, gt=0, le=0.2)
+    error_budget: float = Field(default=0.01, gt=0, le=0.2)
     audit_rate: Share = 0.03
     follow_ups: bool = False
     glossary: dict[str, list[Annotated[str, Field(min_length=1)]]] = {}
@@ -124,7 +124,7 @@ class CacheSettings(Section):
     ttl_by_intent: dict[Intent, Seconds] = {}
     ttl_per_hit: float = Field(HOUR, ge=0)
     max_ttl: Seconds = 3 * DAY
-    volatile_ttl: float = Field(2.0, ge=0)
+    volatile_ttl: float = Field(default=2.0, ge=0)
     retention: Seconds = 30 * DAY
     refresh: bool = True
     max_entries: Count = 100_000
@@ -132,7 +132,7 @@ class CacheSettings(Section):
     hot_bytes: Count = 128 << 20
     eviction: Literal["svc", "lru", "lfu"] = "svc"
     admit_after: Count = 1
-    admit_cost: float = Field(0.0, ge=0)
+    admit_cost: float = Field(default=0.0, ge=0)
 
     @model_validator(mode="before")
     @classmethod
@@ -146,12 +146,12 @@ class CacheSettings(Section):
 
 class FidelitySettings(Section):
     mode: FidelityMode = "auto"
-    bias: float = Field(5.0, gt=0, le=100)
+    bias: float = Field(default=5.0, gt=0, le=100)
     max_bias_tokens: Count = 256
 
 
 class McpServer(Section):
-    command: list[str] | None = Field(None, min_length=1)
+    command: list[str] | None = Field(default=None, min_length=1)
     url: str | None = None
     tools: list[str]
     cacheable: list[str] = []
@@ -171,7 +171,7 @@ class AgentSettings(Section):
     tools: list[str] = ["search", "calculator"]
     mcp: dict[str, McpServer] = {}
     templates: list[Path] = []
-    max_steps: int = Field(4, ge=1, le=16)
+    max_steps: int = Field(default=4, ge=1, le=16)
     max_plan_tokens: Count = 256
     timeout: Seconds = 120
     plan_ttl: Seconds = 7 * DAY
@@ -181,7 +181,7 @@ class AgentSettings(Section):
 class Key(Section):
     key: SecretStr | None = None
     key_env: str | None = None
-    tenant: str = Field("default", pattern=r"^[\w.@-]{1,100}$")
+    tenant: str = Field(default="default", pattern=r"^[\w.@-]{1,100}$")
     admin: bool = False
 
     @model_validator(mode="after")

@@ -118,7 +118,7 @@ class Upstream(InThread):
         reply = self.answer(body)
         if isinstance(reply, web.Response):
             return reply
-        message = reply if isinstance(reply, dict) else {"content": reply}
+        message = {"role": "assistant"} | (reply if isinstance(reply, dict) else {"content": reply})
         pieces = re.findall(r"\s*\S+|\s+", message.get("content") or "")
         finish = "tool_calls" if "tool_calls" in message else self.finish
         usage = {"prompt_tokens": 10, "completion_tokens": len(pieces)}

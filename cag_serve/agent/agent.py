@@ -51,7 +51,10 @@ class Agent:
             for index in range(request.options.get("n", 1)):
                 yield Delta(refusal, index, finish="stop")
             return
-        prompt = synthesis.prompt(request, chunks, evidence.tool_results)
+        grounding.notes = (
+            await for_misses.run(self._key_sentences, evidence) + evidence.tool_results
+        )
+        prompt = synthesis.prompt(request, chunks, grounding.notes)
         async with aclosing(all_choices(self.engine, prompt)) as deltas:
             async for delta in deltas:
                 yield delta
@@ -59,7 +62,15 @@ class Agent:
     def prompt_of(self, request: Request, grounding: Grounding) -> Request:
         """The prompt that a stored answer's evidence makes for this request."""
         chunks = map(self.knowledge.corpus.chunks.get, grounding.chunks)
-        return synthesis.prompt(request, [chunk for chunk in chunks if chunk])
+        return synthesis.prompt(request, [chunk for chunk in chunks if chunk], grounding.notes)
+
+    def _key_sentences(self, evidence: Evidence) -> list[str]:
+        """Small models answer far better when the sentence that matters is pointed out."""
+        best = [
+            (query, found.chunks[0]) for query, found in evidence.searches.items() if found.chunks
+        ]
+        picked = (self.retriever.key_sentence(query, chunk) for query, chunk in best[:3])
+        return [f"Most relevant: {text}" for text in dict.fromkeys(picked) if text]
 
     async def _search(self, request: Request, evidence: Evidence) -> None:
         began, access = time.monotonic(), Access(request.tenant, request.collections)

@@ -76,7 +76,7 @@ class Planner:
 
 def _schema(tools: Mapping[str, Tool], collections: list[str], max_steps: int) -> dict[str, Any]:
     ids = {"type": "string", "enum": [f"s{number}" for number in range(1, max_steps + 1)]}
-    steps, definitions = [], {}
+    steps, definitions = [], dict[str, Any]()
     for name, tool in tools.items():
         arguments = dict(tool.parameters)
         definitions |= arguments.pop("$defs", {})

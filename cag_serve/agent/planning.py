@@ -301,6 +301,4 @@ class Planning:
 
 
 def _best_of(results: list[Result]) -> set[str]:
-    return {
-        r.text or r.found.chunks[0].id for r in results if not r.failure and (r.text or r.found)
-    }  # type: ignore[union-attr]
+    return {r.found.chunks[0].id if r.found else r.text for r in results if not r.failure}

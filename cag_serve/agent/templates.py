@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
@@ -68,7 +69,7 @@ def generalise(plan: Plan, slots: Slots) -> Template | None:
     if literal or names_in(left) or re.search(r"\d", left):
         return None
     aspects = [word for word in slots.aspect.split() if not word.isdigit()]
-    counts = {"entities": len(slots.entities), "numbers": len(slots.numbers)}
+    counts: dict[str, Any] = {"entities": len(slots.entities), "numbers": len(slots.numbers)}
     return Template(intent=slots.intent, aspects=aspects, steps=steps, **counts)
 
 

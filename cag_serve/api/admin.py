@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
@@ -33,7 +33,7 @@ class Closed(BaseModel):
 
 class DocumentBody(Closed):
     text: str
-    title: str | None = Field(None, max_length=1000)
+    title: str | None = Field(default=None, max_length=1000)
     type: str | None = None
     collection: Text | None = None
     tenants: list[str] | None = None
@@ -55,7 +55,7 @@ class InvalidateBody(Closed):
 
 class QuestionsBody(Closed):
     document: str
-    count: int = Field(3, ge=1, le=50)
+    count: int = Field(default=3, ge=1, le=50)
 
 
 class FeedbackBody(Closed):
@@ -64,7 +64,7 @@ class FeedbackBody(Closed):
 
 
 class CorrectionBody(Closed):
-    answer: Text
+    answer: Text = Field(validation_alias=AliasChoices("answer", "text"))
 
 
 class EraseBody(Closed):
@@ -73,7 +73,7 @@ class EraseBody(Closed):
 
 
 class AskingBody(Closed):
-    tenant: str = Field("default", pattern=r"^[\w.@-]{1,100}$")
+    tenant: str = Field(default="default", pattern=r"^[\w.@-]{1,100}$")
     request: dict[str, Any] = Field(description="A chat completion's body.")
 
 

@@ -135,7 +135,7 @@ class Completion:
             yield event(as_api_error(error).body)
             return
         # Finish reasons wait for the end, when `cag` is known and nothing can fail any more.
-        empty = {"delta": {}} if self.chat else {"text": ""}
+        empty: dict[str, Any] = {"delta": {}} if self.chat else {"text": ""}
         for left, (index, finish) in enumerate(finishes.items(), 1 - len(finishes)):
             last = {
                 "choices": [{"index": index, **empty, "logprobs": None, "finish_reason": finish}]

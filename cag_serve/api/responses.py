@@ -124,13 +124,15 @@ class ResponseWriter:
     def __init__(self, reply: Reply, model: str, given: dict[str, Any]) -> None:
         self._reply, self._message_id = reply, f"msg_{secrets.token_hex(12)}"
         self._numbers = count()
-        echoed = {
+        echoed: dict[str, Any] = {
             "instructions": None,
             "tools": [],
             "tool_choice": "auto",
             "parallel_tool_calls": True,
         }
-        self._head = {name: given.get(name, default) for name, default in echoed.items()} | {
+        self._head: dict[str, Any] = {
+            name: given.get(name, default) for name, default in echoed.items()
+        } | {
             "id": completion_id("resp_", reply.outcome),
             "object": "response",
             "created_at": int(time.time()),

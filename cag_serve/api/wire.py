@@ -8,7 +8,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from cag_serve.errors import ApiError, describe
-from cag_serve.fidelity.wrap import check_schema
+from cag_serve.fidelity.wrap import checked_schema
 from cag_serve.request import Controls, Message, Request
 from cag_serve.settings import FidelityMode
 
@@ -91,7 +91,7 @@ class ToolSpec(Open):
 
 
 class JsonSchema(Open):
-    schema_: dict[str, Any] | None = Field(None, alias="schema")
+    schema_: dict[str, Any] | None = Field(default=None, alias="schema")
 
 
 class ResponseFormat(Open):
@@ -108,7 +108,7 @@ class ResponseFormat(Open):
 class CagOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    ttl: float | None = Field(None, ge=0)
+    ttl: float | None = Field(default=None, ge=0)
     fidelity: FidelityMode | None = None
     wrap: str | None = None
     collections: list[str] | None = None
@@ -127,13 +127,13 @@ class Generating(Open):
     model: str = "cag"
     stream: bool | None = None
     stream_options: StreamOptions | None = None
-    max_tokens: int | None = Field(None, ge=1)
-    n: int | None = Field(None, ge=1, le=128)
-    temperature: float | None = Field(None, ge=0, le=2)
-    top_p: float | None = Field(None, ge=0, le=1)
-    presence_penalty: float | None = Field(None, ge=-2, le=2)
-    frequency_penalty: float | None = Field(None, ge=-2, le=2)
-    seed: int | None = Field(None, ge=-(2**63), lt=2**63)
+    max_tokens: int | None = Field(default=None, ge=1)
+    n: int | None = Field(default=None, ge=1, le=128)
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    top_p: float | None = Field(default=None, ge=0, le=1)
+    presence_penalty: float | None = Field(default=None, ge=-2, le=2)
+    frequency_penalty: float | None = Field(default=None, ge=-2, le=2)
+    seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
     stop: Stop | Annotated[list[Stop], Field(max_length=16)] | None = None
     logit_bias: dict[TokenId, Annotated[float, Field(ge=-100, le=100)]] | None = None
     response_format: ResponseFormat | None = None
@@ -148,15 +148,15 @@ class Generating(Open):
 
 class ChatBody(Generating):
     messages: list[ChatMessage] = Field(min_length=1)
-    max_completion_tokens: int | None = Field(None, ge=1)
+    max_completion_tokens: int | None = Field(default=None, ge=1)
     logprobs: bool | None = None
-    top_logprobs: int | None = Field(None, ge=0, le=20)
+    top_logprobs: int | None = Field(default=None, ge=0, le=20)
     tool_choice: Literal["none", "auto", "required"] | dict[str, Any] | None = None
 
 
 class CompletionBody(Generating):
     prompt: str | Annotated[list[str], Field(min_length=1, max_length=128)]
-    logprobs: int | None = Field(None, ge=0, le=20)
+    logprobs: int | None = Field(default=None, ge=0, le=20)
     echo: bool | None = None
 
 
@@ -218,8 +218,7 @@ def to_request(
     cag, wrap = body.cag or _NO_OPTIONS, None
     if cag.wrap is not None:
         schema = (options.pop("response_format", {}).get("json_schema") or {}).get("schema")
-        check_schema(cag.wrap, schema)
-        wrap = (cag.wrap, schema)
+        wrap = (cag.wrap, checked_schema(cag.wrap, schema))
     request = Request(
         messages,
         options=options,

@@ -171,7 +171,7 @@ class Cache:
         self.table.insert(wording, answer, request, lookup.match.vector)
         for evicted in self.eviction.make_room(now, spare=wording.entry):
             self._asked[hash((evicted.entry.scope, evicted.question))] = evicted.hits + 1
-        audited = lookup.audited and (lookup.audited.candidate, lookup.audited.answer)
+        audited = (lookup.audited.candidate, lookup.audited.answer) if lookup.audited else None
         return Lesson(
             wording, answer, lookup.match, former.entry if former and not alone else None, audited
         )

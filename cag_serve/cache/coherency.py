@@ -7,7 +7,6 @@ index finds the affected entries early, for the refresh and for the operator.
 
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
-from itertools import takewhile
 
 from cag_serve.cache.entries import Wording, parse_id
 from cag_serve.cache.review import ReviewQueue
@@ -46,9 +45,7 @@ class Coherency:
         knowledge = self._knowledge
         while grounding.version < (version := knowledge.version):
             since = grounding.version
-            newer = takewhile(
-                lambda order: order.version > since, reversed(knowledge.invalidations)
-            )
+            newer = [order for order in knowledge.invalidations if order.version > since]
             if any(order.covers(s["id"] for s in grounding.sources) for order in newer):
                 return "invalidated"
             if not all(id in knowledge.corpus.chunks for id in grounding.chunks):

@@ -63,7 +63,7 @@ def _empty(sample: Vectors, size: int) -> Any:
         config.useFloat16 = True
         return faiss.GpuIndexFlatIP(_gpu(), width, config)
     lists = max(1, min(int(math.sqrt(size)), len(sample) // 40))
-    index = faiss.index_factory(width, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
+    index: Any = faiss.index_factory(width, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
     index.cp.max_points_per_centroid = 50
     index.train(sample)
     index.make_direct_map()

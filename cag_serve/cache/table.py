@@ -34,10 +34,10 @@ class EntryTable(Catalog):
 
     def load(self, embed: Callable[[list[str]], Vectors]) -> list[tuple[Wording, Vectors]]:
         """Reads every wording. Returns those that another embedder had placed, embedded again."""
-        table, moved = schema.wordings, []
-        sizes = select(table.c.scope, func.count()).where(table.c.vector.is_not(None))
+        table, moved = schema.wordings, list[tuple[Wording, Vectors]]()
+        sizes = select(table.c.scope, func.count().label("size")).where(table.c.vector.is_not(None))
         for rows in self._store.scan(sizes.group_by(table.c.scope), BATCH):
-            self.indexes |= {scope: VectorIndex(size) for scope, size in rows}
+            self.indexes |= {row.scope: VectorIndex(row.size) for row in rows}
         for rows in self._store.scan(select(table), BATCH):
             by_scope = defaultdict(list)
             for row in rows:

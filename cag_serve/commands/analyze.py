@@ -104,7 +104,7 @@ def _describe(
         {"id": id, "requests": sum(counts[q] for q in wordings), "wordings": wordings}
         for id, wordings in members.items()
     ]
-    return sorted(described, key=lambda cluster: -cluster["requests"])  # type: ignore[operator]
+    return sorted(described, key=lambda cluster: -cluster["requests"])
 
 
 def _map(

@@ -31,7 +31,7 @@ class Masks:
 
     def for_schema(self, schema: dict[str, Any]) -> Mask:
         """llguidance builds masks as it goes, so a client's schema costs no long compilation."""
-        spacing = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+        spacing: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
         try:
             grammar = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema), spacing)
             matcher = llguidance.LLMatcher(self._tokenizer, grammar, log_level=0)

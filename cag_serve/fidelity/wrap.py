@@ -20,7 +20,7 @@ def json_format(schema: dict[str, Any]) -> dict[str, Any]:
     return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
 
 
-def check_schema(field: str, schema: Any) -> None:
+def checked_schema(field: str, schema: Any) -> dict[str, Any]:
     try:
         Draft202012Validator.check_schema(schema)
         usable = isinstance(schema, dict) and field in schema.get("properties", {})
@@ -29,6 +29,7 @@ def check_schema(field: str, schema: Any) -> None:
     if not usable:
         message = f"cag.wrap needs a json_schema response_format with the property {field!r}."
         raise ApiError(400, message, param="cag.wrap")
+    return dict(schema)
 
 
 async def wrapped(

@@ -39,7 +39,9 @@ class Folders:
             inside = any(map(file.is_relative_to, self.files.roots))
             return inside and not file.is_relative_to(self._data_dir)
 
-        async for _ in awatch(*folders, watch_filter=counts, debounce=200, step=30):
+        async for _ in awatch(
+            *folders, watch_filter=counts, debounce=200, step=30, rust_timeout=300
+        ):
             self.changed.set()
 
     async def sync(self) -> None:

@@ -11,13 +11,13 @@ from cag_serve.encoders.base import Encoder
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access, Chunk, Document
 from cag_serve.matching.embedder import Embedder
-from cag_serve.text.words import search_terms
+from cag_serve.text.words import search_terms, sentences
 
 log = logging.getLogger(__name__)
 
 PROPOSED = 20  # by each index
 RERANKED = 10
-SPREAD = 7.0  # a chunk this far below the best, in logits, is left out
+SPREAD = 5.0  # a chunk this far below the best, in logits, is left out
 QUERY_CHARACTERS = 1000
 _VERSION = re.compile(r"\d+(?:[.-]\d+)*")
 
@@ -66,6 +66,13 @@ class Retriever:
             [self._relevance(query, c, terms, 0.0) for c in chunks],
             self._settings.min_relevance,
         )
+
+    def key_sentence(self, query: str, chunk: Chunk) -> str | None:
+        """None where the chunk is one sentence anyway, or the reranker cannot read it."""
+        parts, query = sentences(" ".join(chunk.text.split())), query[-QUERY_CHARACTERS:]
+        if len(parts) < 2 or not (self.reranker and self.reranker.knows_script(query + chunk.text)):
+            return None
+        return max(parts[:16], key=lambda part: self._rerank(query, part))
 
     def newcomers(self, query: str, access: Access, floor: float, since: int) -> list[Chunk]:
         """The chunks newer than version `since` that this search would now return."""

@@ -37,7 +37,7 @@ class Revision:
         rules = types.get(kind or type_by_path(id, types) or "", DEFAULT_TYPE)
         title = fields.get("title") or first_heading(content.markdown) or id.rpartition("/")[2]
         draft = fields.get("draft", "").lower() in ("true", "yes", "1")
-        read = {
+        read: dict[str, Any] = {
             "title": title[:300],
             "type": kind,
             "version": fields.get(rules.version_field.lower()),

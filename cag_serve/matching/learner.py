@@ -106,9 +106,14 @@ class Learner:
             await self._check_hit(lesson, *lesson.audited)
         same, verdicts = await for_upkeep.run(self._study, lesson)
         for candidate, agreed in zip(lesson.match.candidates, verdicts, strict=True):
-            self.label(
-                candidate.kind, agreed, candidate, wording.question, wording.user, wording.id
-            )
+            entry = candidate.wording.entry
+            if agreed or any(other.status == "live" for other in entry.wordings):
+                self.label(
+                    candidate.kind, agreed, candidate, wording.question, wording.user, wording.id
+                )
+            elif candidate.confidence >= self.of(entry.tenant).cutoff:
+                # Its answer was outdated, and its wordings would outvote the new one for ever.
+                self._table.delete(entry.wordings)
         self.merge([wording.entry, *same])
 
     async def control(self, answer: Answer, wording: Wording) -> None:
@@ -144,7 +149,7 @@ class Learner:
         wording: int = 0,
     ) -> None:
         tenant = candidate.wording.entry.tenant
-        evidence = [candidate.stands_for] if kind == "audit" else candidate.evidence
+        evidence = [float(candidate.stands_for)] if kind == "audit" else candidate.evidence
         label = Label(kind, agreed, evidence, candidate.confidence, wording, candidate.wording.id)
         self.of(tenant).add(label)
         self._store.insert(

@@ -254,7 +254,7 @@ class Matcher:
 
     def _vocabulary(self, entry: Entry) -> tuple[int, Counter[str]]:
         """How many wordings an entry has, and how many of them hold each token."""
-        wordings, (counted, seen) = entry.wordings[:], entry.vocabulary or (0, Counter())
+        wordings, (counted, seen) = entry.wordings[:], entry.vocabulary or (0, Counter[str]())
         if counted < len(wordings):
             seen = seen.copy()
             for wording in wordings[counted:]:

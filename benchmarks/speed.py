@@ -1,0 +1,262 @@
+"""Latency and rate over HTTP against one scripted upstream, beside peers in the same run.
+
+python benchmarks/speed.py DATA [--litellm VENV] [--gptcache VENV] [--entries 2000]
+Each VENV has that peer installed; GPTCache's also needs sentence-transformers, faiss-cpu,
+sqlalchemy, fastapi and uvicorn.
+"""
+
+import argparse
+import asyncio
+import hashlib
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import aiohttp
+import yaml
+from aiohttp import web
+from data import banking
+
+from cag_serve.commands.run import config_for, free_port, local_ray_environment
+
+HERE = Path(__file__).parent
+CLIENTS = 32
+
+
+class Upstream:
+    def __init__(self, rows):
+        self.answers, self.port = {row.question: row.answer for row in rows}, free_port()
+        self.url = f"http://127.0.0.1:{self.port}/v1"
+
+    async def start(self):
+        app = web.Application()
+        app.router.add_post("/v1/chat/completions", self.handle)
+        runner = web.AppRunner(app, access_log=None)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", self.port).start()
+
+    async def handle(self, request):
+        question = (await request.json())["messages"][-1]["content"]
+        await asyncio.sleep(3 * question.startswith("Slow"))
+        text = (
+            self.answers.get(question)
+            or f"See article {hashlib.md5(question.encode()).hexdigest()}."
+        )
+        choice = {
+            "index": 0,
+            "finish_reason": "stop",
+            "message": {"role": "assistant", "content": text},
+        }
+        usage = {"prompt_tokens": 20, "completion_tokens": 40, "total_tokens": 60}
+        return web.json_response(
+            {
+                "id": "1",
+                "object": "chat.completion",
+                "created": 1,
+                "model": "m",
+                "choices": [choice],
+                "usage": usage,
+            }
+        )
+
+
+@contextmanager
+def running(command, folder, **environment):
+    with (folder / "log").open("a") as log:
+        process = subprocess.Popen(
+            list(map(str, command)),
+            cwd=folder,
+            env=os.environ | environment,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(15)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def chat(question, **more):
+    return {"model": "m", "messages": [{"role": "user", "content": question}], **more}
+
+
+async def post(url, body):
+    began = time.perf_counter()
+    async with session.post(url, json=body, raise_for_status=True) as response:
+        text = await response.text()
+    return 1000 * (time.perf_counter() - began), text
+
+
+async def wait_for(url, body):
+    began = time.perf_counter()
+    while time.perf_counter() - began < 180:
+        with suppress(aiohttp.ClientError):
+            await post(url, body)
+            return time.perf_counter() - began
+        await asyncio.sleep(0.2)
+    raise TimeoutError(url)
+
+
+async def measure(name, url, bodies, rate=True):
+    """The first half one at a time, and the second half from 32 clients."""
+    half = len(bodies) // 2 if rate else len(bodies)
+    times = [(await post(url, body))[0] for body in bodies[:half]]
+    line = f"{name:42} p50 {statistics.median(times):6.2f} ms   p95 {statistics.quantiles(times, n=20)[-1]:6.2f} ms"
+    if rate:
+        waiting, began = iter(bodies[half:]), time.perf_counter()
+
+        async def client():
+            for body in waiting:
+                await post(url, body)
+
+        await asyncio.gather(*(client() for _ in range(CLIENTS)))
+        line += f"   {(len(bodies) - half) / (time.perf_counter() - began):6.0f} requests/s"
+    print(line, flush=True)
+
+
+async def ours(folder, upstream, stored, unseen):
+    """Returns the unseen questions that hit."""
+    port = free_port()
+    url, given = (
+        f"http://127.0.0.1:{port}/v1/chat/completions",
+        {"model": {"base_url": upstream.url, "name": "m"}, "knowledge": {"sources": []}},
+    )
+    (folder / "cag.yaml").write_text(yaml.safe_dump(config_for(given, port=port)))
+    command = [sys.executable, "-m", "cag_serve", "run", "--config", "cag.yaml"]
+    with running(command, folder):
+        print(f"cag_serve started in {await wait_for(url, chat('Hi')):.0f} s")
+        replies = [json.loads((await post(url, chat(question)))[1]) for question in stored]
+        exact = [q for q, reply in zip(stored, replies) if reply["cag"]["cache"] == "miss"]
+        await asyncio.sleep(2)
+        reworded = []
+        for question in unseen:
+            async with session.post(
+                url, json=chat(question), headers={"Cache-Control": "only-if-cached, no-store"}
+            ) as response:
+                if "semantic" in response.headers["Cache-Status"]:
+                    reworded.append(question)
+    with running(command, folder):  # a restart, so that no rewording's vector is remembered
+        await wait_for(url, chat("Hi"))
+        await measure("cag_serve exact hit", url, [chat(q) for q in (exact * 9)[:4000]])
+        await measure(
+            "cag_serve exact hit, streamed", url, [chat(q, stream=True) for q in (exact * 9)[:2000]]
+        )
+        await measure(
+            f"cag_serve semantic hit ({len(reworded)} rewordings)", url, [chat(q) for q in reworded]
+        )
+        fresh = [chat(f"Tell me about item {n} of the list") for n in range(300)]
+        await measure("the upstream alone", f"{upstream.url}/chat/completions", fresh, rate=False)
+        await measure("cag_serve miss", url, fresh, rate=False)
+        slow = asyncio.gather(*(post(url, chat(f"Slow question {n}")) for n in range(50)))
+        await asyncio.sleep(1)
+        await measure(
+            "cag_serve exact hit while 50 misses wait",
+            url,
+            [chat(q) for q in exact[:500]],
+            rate=False,
+        )
+        await slow
+        for size in (1, 10):
+            batches = [
+                {"model": "m", "input": unseen[i : i + size]} for i in range(0, 100 * size, size)
+            ]
+            await measure(
+                f"cag_serve embeddings, {size} a request",
+                url.replace("chat/completions", "embeddings"),
+                batches,
+                rate=False,
+            )
+    return reworded
+
+
+async def empty_ray(folder):
+    url = f"http://127.0.0.1:{(port := free_port())}/"
+    environment = local_ray_environment(folder) | {"HOME": str(folder)}
+    with running([sys.executable, HERE / "peers" / "empty_ray.py", port], folder, **environment):
+        await wait_for(url, {})
+        await measure("empty endpoint, Ray's default proxy", url, [{}] * 1500)
+
+
+async def litellm(folder, upstream, stored):
+    model = {
+        "model_name": "m",
+        "litellm_params": {"model": "openai/m", "api_base": upstream.url, "api_key": "none"},
+    }
+    settings = {"cache": True, "cache_params": {"type": "local"}, "telemetry": False}
+    (folder / "litellm.yaml").write_text(
+        yaml.safe_dump({"model_list": [model], "litellm_settings": settings})
+    )
+    url = f"http://127.0.0.1:{(port := free_port())}/v1/chat/completions"
+    command = [
+        args.litellm / "bin" / "litellm",
+        "--config",
+        "litellm.yaml",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        port,
+    ]
+    with running(
+        command, folder, LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_LOG="ERROR", PYTHONPATH=""
+    ):
+        await wait_for(url, chat("Hi"))
+        for question in stored[:100]:  # its in-memory cache holds 200
+            await post(url, chat(question))
+        await measure(
+            "LiteLLM exact hit, in-memory cache", url, [chat(q) for q in stored[:100] * 10]
+        )
+
+
+async def gptcache(folder, upstream, stored, reworded):
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    (folder / "stored.json").write_text(
+        json.dumps({question: upstream.answers[question] for question in stored})
+    )
+    with running(
+        [args.gptcache / "bin" / "python", HERE / "peers" / "gptcache_server_main.py", port], folder
+    ):
+        await wait_for(f"{url}/get", {"prompt": "Hi"})
+        await measure(
+            "GPTCache, the same rewordings", f"{url}/get", [{"prompt": q} for q in reworded[:500]]
+        )
+
+
+async def main(folder):
+    global session
+    rows = banking(args.data)
+    upstream, questions = Upstream(rows), [row.question for row in rows]
+    stored, unseen = questions[: args.entries], questions[args.entries : args.entries + 2500]
+    await upstream.start()
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        reworded = await ours(folder, upstream, stored, unseen)
+        await empty_ray(folder)
+        if args.litellm:
+            await litellm(folder, upstream, stored)
+        if args.gptcache:
+            await gptcache(folder, upstream, stored, reworded)
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=Path)
+parser.add_argument("--litellm", type=Path)
+parser.add_argument("--gptcache", type=Path)
+parser.add_argument("--entries", type=int, default=2000, help="questions asked beforehand")
+args = parser.parse_args()
+with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+    try:
+        asyncio.run(main(Path(scratch)))
+    except Exception:
+        print((Path(scratch) / "log").read_text()[-3000:])
+        raise

@@ -1,0 +1,41 @@
+"""Builds each of vLLM's objects as the engine does, from the pinned release's own classes."""
+
+import inspect
+
+import vllm
+from vllm.config import StructuredOutputsConfig
+from vllm.engine.arg_utils import AsyncEngineArgs
+from vllm.exceptions import VLLMValidationError
+from vllm.inputs import TokensPrompt
+from vllm.outputs import CompletionOutput, RequestOutput
+from vllm.v1.engine.async_llm import AsyncLLM
+from vllm.v1.structured_output.backend_outlines import validate_structured_output_request_outlines
+from vllm.v1.worker.gpu.sample.logit_bias import MAX_NUM_LOGIT_BIAS_TOKENS
+
+from cag_serve.engines.decoder import MAX_BIASED_TOKENS, Literal, Sampling
+from cag_serve.engines.vllm import engine_arguments, sampling_parameters, tokens_prompt
+from cag_serve.settings import ModelSettings
+
+arguments = engine_arguments(
+    "HuggingFaceTB/SmolLM2-135M-Instruct", ModelSettings(gpu={"tensor_parallel": 2}), 24 << 30
+)
+assert AsyncEngineArgs(**arguments).gpu_memory_utilization == 0.796
+assert StructuredOutputsConfig(**arguments["structured_outputs_config"]).backend == "outlines"
+for sampling in (
+    Sampling(8, 0.5, 0.9, 1, 0.1, 0.1, {5: 1.0}, 3),
+    Sampling(8, schema={"type": "object"}),
+    Sampling(8, literal=Literal("(a|b)* \n\t电池 👩‍👩‍👧 <|im_end|>", (1, 2))),
+):
+    validate_structured_output_request_outlines(sampling_parameters(sampling))
+assert sampling_parameters(Sampling(1), prompt_logprobs=1).prompt_logprobs == 1
+assert tokens_prompt([1], "tenant", "secret").keys() <= TokensPrompt.__annotations__.keys()
+assert MAX_BIASED_TOKENS <= MAX_NUM_LOGIT_BIAS_TOKENS and issubclass(VLLMValidationError, Exception)
+assert list(inspect.signature(AsyncLLM.generate).parameters)[1:4] == [
+    "prompt",
+    "sampling_params",
+    "request_id",
+]
+assert all(hasattr(AsyncLLM, name) for name in ("from_engine_args", "errored", "shutdown"))
+assert {"token_ids", "logprobs", "finish_reason"} <= CompletionOutput.__annotations__.keys()
+assert {"outputs", "prompt_logprobs"} <= inspect.signature(RequestOutput).parameters.keys()
+print("checked against", vllm.__version__)
