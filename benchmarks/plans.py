@@ -16,6 +16,7 @@ from data import lines, write_documents
 from cag_serve.agent.slots import slots_of
 from cag_serve.engines.base import assemble
 from cag_serve.knowledge import retrieval
+from cag_serve.knowledge.documents import Access
 from cag_serve.reply import Grounding
 from cag_serve.request import Request
 from cag_serve.service import Service
@@ -36,7 +37,7 @@ async def measure(policy, questions, folder, names):
     knowledge = {"sources": [folder / "docs"]} | policy.get("knowledge", {})
     given = policy | {"data_dir": folder / "data", "knowledge": knowledge}
     # The baseline gets six chunks however weak, the most that a plan can have.
-    retrieval.SPREAD = SPREAD if "knowledge" not in policy else 100
+    retrieval.SPREAD = spread = SPREAD if "knowledge" not in policy else 100
     service, totals, earlier = await Service(Settings.from_args(given)).start(), Counter(), set()
     for row in questions:
         began, grounding = time.perf_counter(), Grounding(service.knowledge.version)
@@ -44,10 +45,17 @@ async def measure(policy, questions, folder, names):
         choices, usage = assemble([delta async for delta in service.agent.run(request, grounding)])
         trace = grounding.trace or {"planning": {"tokens": 0}, "steps": []}
         reused = grounding.plan in ("cached", "template")
+        seconds, retrieval.SPREAD = time.perf_counter() - began, 100
+        as_many = service.retriever.search(
+            row["question"], Access("default"), len(grounding.chunks) or 1
+        )
+        retrieval.SPREAD = spread
         queries = " ".join(str(step["arguments"]) for step in trace["steps"])
         totals.update(
             {
-                "seconds": time.perf_counter() - began,
+                "seconds": seconds,
+                "one search of as many chunks": set(row["doc_ids"])
+                <= {names[c.document.id] for c in as_many.chunks},
                 "all documents": set(row["doc_ids"]) <= {names[s["id"]] for s in grounding.sources},
                 "right": any(gold.lower() in choices[0].text.lower() for gold in row["answers"]),
                 "chunks": len(grounding.chunks),

@@ -15,7 +15,7 @@ from ray import serve
 
 from cag_serve.errors import StartError
 from cag_serve.network import require_keys_beyond_loopback
-from cag_serve.settings import Autoscaling, Settings
+from cag_serve.settings import Autoscaling, Settings, read_config
 
 ROOM_FOR_HITS = 2048  # requests under way beside the generations
 
@@ -106,6 +106,10 @@ def run(config: Path, ray_folder: Path, on_ready: Callable[[], None]) -> None:
         os.environ["HOME"] = real_home
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # in place of Ray's, which aborts
     try:
+        # Started first, because at its default level Serve logs the args, keys and all.
+        wanted = read_config(config)
+        options = {name: wanted.get(name) for name in ("http_options", "controller_options")}
+        serve.start(logging_config={"log_level": "WARNING"}, **options)
         serve_run.main([str(config), "--non-blocking"], standalone_mode=False)
         _wait_until_running()
         on_ready()

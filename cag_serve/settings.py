@@ -122,7 +122,7 @@ class CacheSettings(Section):
     lookup_deadline: Seconds = 2.0
     ttl: Seconds = DAY
     ttl_by_intent: dict[Intent, Seconds] = {}
-    ttl_per_hit: float = Field(HOUR, ge=0)
+    ttl_per_hit: float = Field(default=HOUR, ge=0)
     max_ttl: Seconds = 3 * DAY
     volatile_ttl: float = Field(default=2.0, ge=0)
     retention: Seconds = 30 * DAY

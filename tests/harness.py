@@ -76,6 +76,7 @@ class Upstream(InThread):
     def __init__(self):
         self.calls, self.disconnects, self.open = [], 0, threading.Event()
         self.open.set()
+        self.pause = 0  # seconds between pieces
         self.finish, self.cut, self.answer = "stop", False, self.distinct
 
     @property
@@ -106,6 +107,7 @@ class Upstream(InThread):
 
     async def held(self):
         try:
+            await asyncio.sleep(self.pause)
             while not self.open.is_set():
                 await asyncio.sleep(0.005)
         except asyncio.CancelledError:

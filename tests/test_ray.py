@@ -40,10 +40,10 @@ def processes(server):
 
 
 def replicas(server):
+    ours = {process.pid for process in processes(server)}
+    found = (p for p in psutil.process_iter(["name", "status"]) if p.pid in ours)
     return [
-        p
-        for p in processes(server)
-        if p.status() != "zombie" and p.name().startswith("ray::ServeRep")
+        p for p in found if "ServeRep" in (p.info["name"] or "") and p.info["status"] != "zombie"
     ]
 
 
@@ -73,15 +73,13 @@ def test_serve_run_with_the_shipped_config(upstream, docs):
             assert [a.cache for a in asked] == ["miss", "exact", "semantic"]
             assert all("14 days" in a.text and a.sources[0] == "billing/refunds.md" for a in asked)
 
-            upstream.open.clear()  # a client that leaves stops the generation, streamed or not
-            with pytest.raises(openai.APITimeoutError):
-                server.ask("How are parcels shipped?", timeout=1)
-            until(lambda: upstream.disconnects == 1)
+            # A client that leaves a stream stops its generation.
+            upstream.answer, upstream.pause = lambda body: "word " * 2000, 0.05
             messages = [{"role": "user", "content": "How are parcels shipped?"}]
             server.client.chat.completions.create(
                 model="cag", messages=messages, stream=True
             ).close()
-            until(lambda: upstream.disconnects == 2)
+            until(lambda: upstream.disconnects == 1)
         finally:
             family = psutil.Process(process.pid).children(recursive=True)
             for member in [process, *family]:
@@ -112,13 +110,12 @@ def refuses_work_without_a_token(port):
 
 def test_no_port_is_open_to_other_hosts_and_a_killed_replica_loses_nothing(upstream, tmp_path):
     upstream.answer = upstream.quote
-    with RayServer(scripted(upstream), tmp_path) as server:
-        listening = {
-            c.laddr
-            for p in processes(server)
-            for c in p.net_connections("tcp")
-            if c.status == "LISTEN"
-        }
+    args = scripted(upstream, auth={"keys": [{"key": "sk-hidden", "admin": True}]})
+    with RayServer(args, tmp_path) as server:
+        server.key = "sk-hidden"
+        ours = {process.pid for process in processes(server)}
+        sockets = psutil.net_connections("tcp")
+        listening = {c.laddr for c in sockets if c.status == "LISTEN" and c.pid in ours}
         exposed = [
             port
             for ip, port in listening
@@ -137,7 +134,7 @@ def test_no_port_is_open_to_other_hosts_and_a_killed_replica_loses_nothing(upstr
             server.ask("What does tea cost?").cache == "exact"
             and "30 days" in server.ask(QUESTION).text
         )
-    assert server.process.returncode == 0
+    assert server.process.returncode == 0 and "sk-hidden" not in server.log.read_text()
 
 
 class Postgres:

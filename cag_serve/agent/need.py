@@ -43,7 +43,7 @@ def needs_a_plan(
     # Something relevant was found, and yet part of the question is about something else.
     covered = len(terms.intersection(search_terms(found.chunks[0].passage))) / len(terms)
     if _SECOND_CLAUSE.search(question):
-        return covered < 0.9
+        return covered < 1
     return (
         covered < 0.8
         and found.scores[0] < CONVINCING

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from cachetools import TTLCache
 
+from cag_serve.agent import hops
 from cag_serve.agent.evidence import Evidence
 from cag_serve.agent.executor import Executor, Result
 from cag_serve.agent.need import needs_a_plan
@@ -32,7 +33,7 @@ from cag_serve.request import Request
 from cag_serve.settings import Settings
 from cag_serve.store.counters import Counters
 from cag_serve.store.store import Store
-from cag_serve.workers import Tasks
+from cag_serve.workers import Tasks, for_misses
 
 
 @dataclass(slots=True)
@@ -111,6 +112,7 @@ class Planning:
             await working
         finally:
             working.cancel()
+        await self._follow_names(attempt, evidence)
         self._hand_over(attempt, evidence, grounding)
 
     def _attempt(self, request: Request, report: Callable[[str], None]) -> Attempt:
@@ -263,6 +265,16 @@ class Planning:
                 chunk.id for r in reused.results if r.found for chunk in r.found.chunks
             } | _best_of(reused.results)
             self.cache.note(record, 2 * len(wanted & had) >= len(wanted))
+
+    async def _follow_names(self, attempt: Attempt, evidence: Evidence) -> None:
+        """Planners often leave out the second hop, and it costs no tokens."""
+        request, first = attempt.request, next(iter(evidence.searches.values()), None)
+        searches_only = all(result.step.tool == "search" for result in attempt.results)
+        if first and first.chunks and searches_only and attempt.slots.intent != "compare":
+            access, question = Access(request.tenant, request.collections), request.question
+            evidence.searches |= await for_misses.run(
+                hops.search, self._executor.retriever, "", question, first.chunks, access
+            )
 
     def _hand_over(self, attempt: Attempt, evidence: Evidence, grounding: Grounding) -> None:
         searches = {

@@ -26,15 +26,19 @@ async def _tokens(
     for literal in _segments(vocabulary, text, min(decoder.literal_tokens, decoder.context // 2)):
         left = len(literal.text.encode())
         room = min(left, decoder.context * 3 // 4)  # the longest spelling is a token a byte
-        sampling = Sampling(max_tokens=room, logprobs=request.logprobs, literal=literal)
-        window = context[room - decoder.context :]
+        window, written = context[room - decoder.context :], []
+        sampling = Sampling(max_tokens=room, literal=literal)
         async with aclosing(decoder.sample(window, sampling, request.tenant)) as tokens:
             async for token in tokens:
-                yield token
-                context.append(token.id)
-                left -= len(vocabulary.join([token.id]))
-                if left <= 0:
+                written.append(token.id)
+                if request.logprobs is None:
+                    yield token
+                if (left := left - len(vocabulary.join([token.id]))) <= 0:
                     break
+        if request.logprobs is not None:  # scored apart: vLLM's own have the guide's mask in them
+            for token in await decoder.score(window, written, request.logprobs, request.tenant):
+                yield token
+        context += written
     yield Token(vocabulary.end)
 
 
