@@ -15,6 +15,8 @@ QUESTION = ("question", "query", "text", "prompt", "utterance", "input", "messag
 ANSWER = ("answer", "answers", "response", "completion", "output", "reply")
 LABEL = ("label", "intent", "category")
 
+_ASIDE = re.compile(r"\A\s*(?:(?:```|//|# ).*\s*)+|^```\s*\Z", re.M)  # a comment or a code fence
+
 Record = tuple[int, dict[str, Any]]  # with its line number
 
 
@@ -48,8 +50,10 @@ def read_log(path: Path) -> list[Row]:
 
 def read_records(path: Path) -> list[Record]:
     try:
-        text = decode(path.read_bytes())
-        if re.match(r"\s*(\{|\[\s*[{\"\]])", text):
+        text = _ASIDE.sub(lambda aside: "\n" * aside[0].count("\n"), decode(path.read_bytes()))
+        if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(
+            r"\s*(\{|\[\s*[{\"\]])", text
+        ):
             return list(_from_json(text))
         return list(_from_table(text, named_csv=path.suffix.lower() in (".csv", ".tsv")))
     except OSError as error:

@@ -32,12 +32,21 @@ class Judge:
         a, b = sorted((a.strip(), b.strip()))
         return a == b or (max(len(a), len(b)) <= LONGEST and self._compare(a, b))
 
+    def is_in_doubt(self, a: str, b: str) -> bool:
+        """Whether two answers not found the same are too alike to be called different."""
+        if max(len(a), len(b)) > LONGEST or not self._embedder.knows_script(a + b):
+            return False
+        a, b = differing_parts(a, b)
+        ours, theirs = self._prints.of_answer(a), self._prints.of_answer(b)
+        if _overlap(ours, theirs) < 0.45 or _facts_differ(ours, theirs):
+            return False
+        cosine = self._embedder.vector(a) @ self._embedder.vector(b)
+        return bool(cosine >= 0.62) and not _is_near_copy(ours, theirs)
+
     def _compare_texts(self, a: str, b: str) -> bool:
         a, b = differing_parts(a, b)  # a shared greeting or footer is no evidence
         ours, theirs = self._prints.of_answer(a), self._prints.of_answer(b)
-        overlap = len(ours.words & theirs.words) / math.sqrt(
-            len(ours.words) * len(theirs.words) or 1
-        )
+        overlap = _overlap(ours, theirs)
         if overlap < MIN_OVERLAP or _facts_differ(ours, theirs):
             return False
         readable = self._entailment.encoder.knows_script(a + b)
@@ -59,6 +68,10 @@ class Judge:
             return bool(max(entails) >= 0.2 and sum(contradicts) < 0.9)  # the words agree already
         entailed = max(entails) if cosine >= 0.7 else min(entails)
         return bool(entailed >= 0.5 and max(contradicts) < 0.5)
+
+
+def _overlap(a: Fingerprint, b: Fingerprint) -> float:
+    return len(a.words & b.words) / math.sqrt(len(a.words) * len(b.words) or 1)
 
 
 def _facts_differ(a: Fingerprint, b: Fingerprint) -> bool:

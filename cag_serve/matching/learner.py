@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 RIVALS = 4  # entries that a fresh answer is compared with
 SAMPLES = 4  # texts of each
+DOUBTS_A_MISMATCH = 5  # one verdict in doubt in this many counts against the hit
 BACKLOG = 2000
 WHITENED_FROM, WHITENED_ON = 100, 4000  # wordings
 
@@ -107,9 +108,16 @@ class Learner:
         same, verdicts = await for_upkeep.run(self._study, lesson)
         for candidate, agreed in zip(lesson.match.candidates, verdicts, strict=True):
             entry = candidate.wording.entry
+            if agreed is None and wording.id % DOUBTS_A_MISMATCH:
+                continue
             if agreed or any(other.status == "live" for other in entry.wordings):
                 self.label(
-                    candidate.kind, agreed, candidate, wording.question, wording.user, wording.id
+                    candidate.kind,
+                    bool(agreed),
+                    candidate,
+                    wording.question,
+                    wording.user,
+                    wording.id,
                 )
             elif candidate.confidence >= self.of(entry.tenant).cutoff:
                 # Its answer was outdated, and its wordings would outvote the new one for ever.
@@ -191,7 +199,7 @@ class Learner:
         self.label(kind, agreed, hit, wording.question, wording.user, wording.id)
         self.on_audit(lesson, agreed)
 
-    def _study(self, lesson: Lesson) -> tuple[list[Entry], list[bool]]:
+    def _study(self, lesson: Lesson) -> tuple[list[Entry], list[bool | None]]:
         """The entries whose answer this is, and whether each of the lookup's candidates was right."""
         wording, answer, match = lesson.wording, lesson.answer, lesson.match
         rivals = [lesson.former] if lesson.former else []
@@ -208,8 +216,15 @@ class Learner:
             and any(self._judge.may_merge(answer, sample) for sample in self._samples(entry))
         ]
         return same, [
-            c.wording.entry in same or self.agrees(answer, c.wording) for c in match.candidates
+            c.wording.entry in same or self._verdict(answer, c.wording) for c in match.candidates
         ]
+
+    def _verdict(self, answer: Answer, wording: Wording) -> bool | None:
+        """None where the judge cannot tell: as a label, that would teach the judge's own misses."""
+        if self.agrees(answer, wording):
+            return True
+        samples = self._samples(wording.entry, wording)
+        return None if any(self._judge.is_in_doubt(answer.text, s.text) for s in samples) else False
 
     def _samples(self, entry: Entry, first: Wording | None = None) -> list[Answer]:
         """A few different texts of an entry's answer, the newest among them."""
