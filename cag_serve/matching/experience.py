@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cag_serve.matching.risk import SAFETY, RiskModel, interval, lowest_cutoff
+from cag_serve.matching.risk import RiskModel, interval, lowest_cutoff, predictable
 from cag_serve.matching.vote import Whitening
 
 LABELS_KEPT = 4000  # of each kind
@@ -40,7 +40,7 @@ class Label:
 
 class Experience:
     def __init__(self, budget: float) -> None:
-        self.budget, self.cutoff = budget, 1 - SAFETY * budget
+        self.budget, self.cutoff = budget, 1 - predictable(budget)
         self.models = {kind: PRIORS[kind] for kind, needed in LABELS_NEEDED.items() if not needed}
         self.whitening: Whitening | None = None
         self.labels: defaultdict[str, deque[Label]] = defaultdict(lambda: deque(maxlen=LABELS_KEPT))
@@ -105,7 +105,7 @@ class Experience:
         if len(chances) >= 50:
             self.cutoff = lowest_cutoff(chances, budget)
         elif budget < self.budget:
-            self.cutoff = max(self.cutoff, 1 - SAFETY * budget)
+            self.cutoff = max(self.cutoff, 1 - predictable(budget))
 
 
 def error_report(audits: list[Label]) -> dict[str, Any]:

@@ -50,12 +50,17 @@ class RiskModel:
         return RiskModel(weights, np.linalg.inv(precision + (rows.T * information) @ rows))
 
 
+def predictable(budget: float) -> float:
+    """The predicted error to allow. Some errors come unforeseen, however sure the model is."""
+    return max(min(SAFETY * budget, 0.65 * budget - 0.002), 0.1 * budget)
+
+
 def lowest_cutoff(chances: Sequence[float], budget: float) -> float:
     """The lowest P(right) such that the hits above it are, on average, within the budget."""
     risks = np.sort(1 - np.asarray(chances))
-    affordable = risks[np.cumsum(risks) <= SAFETY * budget * np.arange(1, len(risks) + 1)]
+    affordable = risks[np.cumsum(risks) <= predictable(budget) * np.arange(1, len(risks) + 1)]
     worst = affordable[-1] if len(affordable) else 0.0
-    return 1 - min(max(float(worst), SAFETY * budget), WORST_HIT * budget, 0.4)
+    return 1 - min(max(float(worst), predictable(budget)), WORST_HIT * budget, 0.4)
 
 
 def interval(wrong: float, total: float, confidence: float = 0.95) -> tuple[float, float]:
