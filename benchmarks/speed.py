@@ -10,6 +10,7 @@ import asyncio
 import hashlib
 import json
 import os
+import secrets
 import signal
 import statistics
 import subprocess
@@ -28,6 +29,7 @@ from cag_serve.commands.run import config_for, free_port, local_ray_environment
 
 HERE = Path(__file__).parent
 CLIENTS = 32
+KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM does not start without one
 
 
 class Upstream:
@@ -101,7 +103,7 @@ async def post(url, body):
 
 async def wait_for(url, body):
     began = time.perf_counter()
-    while time.perf_counter() - began < 180:
+    while time.perf_counter() - began < 45:
         with suppress(aiohttp.ClientError):
             await post(url, body)
             return time.perf_counter() - began
@@ -209,7 +211,12 @@ async def litellm(folder, upstream, stored):
         port,
     ]
     with running(
-        command, folder, LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_LOG="ERROR", PYTHONPATH=""
+        command,
+        folder,
+        LITELLM_LOCAL_MODEL_COST_MAP="True",
+        LITELLM_MASTER_KEY=KEY,
+        LITELLM_LOG="ERROR",
+        PYTHONPATH="",
     ):
         await wait_for(url, chat("Hi"))
         for question in stored[:100]:  # its in-memory cache holds 200
@@ -239,7 +246,9 @@ async def main(folder):
     upstream, questions = Upstream(rows), [row.question for row in rows]
     stored, unseen = questions[: args.entries], questions[args.entries : args.entries + 2500]
     await upstream.start()
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0), headers={"Authorization": f"Bearer {KEY}"}
+    ) as session:
         reworded = await ours(folder, upstream, stored, unseen)
         await empty_ray(folder)
         if args.litellm:
