@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py DATA [--litellm VENV] [--gptcache VENV] [--entries 2000]
 Each VENV has that peer installed; GPTCache's also needs sentence-transformers, faiss-cpu,
-sqlalchemy, fastapi and uvicorn.
+sqlalchemy, fastapi, uvicorn and openai==0.28.
 """
 
 import argparse

@@ -218,7 +218,7 @@ def test_the_cutoff_rises_when_audits_find_errors():
             learned.add(Label("audit", audit >= wrong, [33]))
         learned.refit(lambda label: False)
         cutoffs.append(learned.cutoff)
-    assert cutoffs[0] < 0.99 < cutoffs[1]
+    assert 0 < 1 - cutoffs[1] < (1 - cutoffs[0]) / 2
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=60, unique=True), st.floats(0.001, 0.2))

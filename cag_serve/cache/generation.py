@@ -50,16 +50,15 @@ class Generator:
                 written.append(delta)
                 yield delta
         answer = self._finished(written, outcome.grounding, time.monotonic() - began, purpose)
-        outcome.stored = False
-        if not answer or not lookup.storable:
-            return
-        try:
-            lesson = await self.cache.admit(lookup, answer, outcome.wording_id)
-        except Exception as error:
-            log.warning("An answer could not be stored: %r", error)
-            return
+        lesson = None
+        if answer and lookup.storable:
+            try:
+                lesson = await self.cache.admit(lookup, answer, outcome.wording_id)
+            except Exception as error:
+                log.warning("An answer could not be stored: %r", error)
+        outcome.stored = lesson is not None
         if lesson:
-            outcome.stored, outcome.entry_id = True, lesson.wording.entry.id
+            outcome.entry_id = lesson.wording.entry.id
             (on_stored or self.cache.learner.submit)(lesson)
 
     async def unattended(self, lookup: Lookup, purpose: str) -> Lesson | None:
