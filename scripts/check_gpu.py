@@ -50,7 +50,9 @@ def check_index() -> None:
 
 async def timed(service: Service, question: str, mode: str | None = None) -> tuple[str, str, float]:
     began = time.perf_counter()
-    reply = await service.router.answer(Request.asking(question, controls=Controls(fidelity=mode)))
+    reply = await service.router.answer(
+        Request.asking(question, max_tokens=64, controls=Controls(fidelity=mode))
+    )
     text = "".join(delta.text for delta in reply.ready)
     return reply.outcome.cache, text, 1000 * (time.perf_counter() - began)
 
@@ -63,7 +65,7 @@ async def check_service(service: Service) -> None:
 
     began = time.perf_counter()
     together = await asyncio.gather(
-        *(timed(service, f"What is the {n}th month?") for n in range(4, 12))
+        *(timed(service, f"Name month {n} in one word.") for n in range(4, 12))
     )
     check(
         "8 misses at once",
