@@ -52,10 +52,13 @@ def main():
     parser.add_argument("--budget", type=float, default=0.01)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--config", type=Path)
+    parser.add_argument("--verifier", help="a trained one's folder")
+    parser.add_argument("--skip", type=int, default=0, help="rows that it was trained on")
     args = parser.parse_args()
     settings = settings_from(args.config, error_budget=args.budget)
+    settings.cache.verifier = args.verifier or settings.cache.verifier
     for name in args.streams:
-        rows = STREAMS[name](args.data, args.seed)
+        rows = STREAMS[name](args.data, args.seed)[args.skip :]
         ours, truth = asyncio.run(replay(rows, settings, 300 if "day" in name else None))
         fixed = fixed_thresholds(rows, models.load_embedder(settings).vector, truth)
         allowed = max(args.budget, ours.error)

@@ -113,7 +113,7 @@ class CacheSettings(Section):
     semantic: bool = True
     shadow: bool = False
     error_budget: float = Field(default=0.01, gt=0, le=0.2)
-    audit_rate: Share = 0.03
+    audit_rate: Share = 0.02
     follow_ups: bool = False
     glossary: dict[str, list[Annotated[str, Field(min_length=1)]]] = {}
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"

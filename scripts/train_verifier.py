@@ -1,4 +1,4 @@
-"""Fine-tunes the verifier. docs/verifier.md describes the rows and the recipe."""
+"""Fine-tunes the verifier. docs/matching.md describes the rows and the recipe."""
 
 import asyncio
 import random
@@ -33,7 +33,7 @@ def main(
     augment: Annotated[int, Option(min=0, help="How many questions to back-translate.")] = 0,
     epochs: Annotated[int, Option(min=1)] = 3,
     batch: Annotated[int, Option(min=2)] = 32,
-    rate: Annotated[float, Option(min=0)] = 2e-5,
+    rate: Annotated[float, Option(min=0)] = 1e-4,
     seed: int = 0,
 ) -> None:
     """With neither --data nor --from-cache, trains on the configured cache and documents."""

@@ -22,8 +22,8 @@ PRIORS = {
     "verified": RiskModel.prior([1, 0, 0], [0.3, 0.5, 1]),
     # The question rewords one wording: doubt in entailment, doubt in cosine, words changed.
     "rewording": RiskModel.prior([-1.2, -0.6, -0.3, 7.5], [0.5, 0.5, 0.5, 0.9]),
-    # Likewise, with other answers near: how many, whether it rewords one too, a vote in doubt.
-    "crowded": RiskModel.prior([-1.2, -0.6, -0.3, -1.5, -4, -2, 7], [0.6, 0.6, 0.6, 1, 1, 1, 1]),
+    # Likewise, with other answers near: how many, how near, one that it rewords too, a vote in doubt.
+    "crowded": RiskModel.prior([-1.2, -0.6, -0.3, -0.5, -3, -3, -2, 7.5], [0.6] * 3 + [1] * 5),
 }
 LABELS_NEEDED = {"vote": 60, "verified": 40, "rewording": 0, "crowded": 0}
 
@@ -91,10 +91,10 @@ class Experience:
         return error_report(self.audits) | {"cutoff": self.cutoff, "judge_floor": self.floor}
 
     def _set_cutoff(self, audits: list[tuple[Label, bool]]) -> None:
-        # If audits find more errors than the budget allows, the models are off by that factor.
+        # If audits find more errors than the budget and chance allow, the models are off by as much.
         wrong, count = _weighted([(label.evidence[0], agreed) for label, agreed in audits])
-        expected = count * (self.budget + self.floor)
-        budget = self.budget / max(1.0, (wrong + 3) / (expected + 3))
+        at_least = interval(wrong, count, 0.8)[0]
+        budget = self.budget / max(1.0, at_least / (self.budget + self.floor))
         by_kind = defaultdict(list)
         for kind, evidence in list(self.recent):
             if kind in self.models:

@@ -9,7 +9,9 @@ from cag_serve.text import lexicon
 SMALL_EDIT = 2  # words added and removed
 PROSE = 7  # content words
 _DIRECTIONS = ("to", "from", "than", "从", "到", "比")
+_LISTS = ({"and"}, {"or"})  # their members have no roles
 _IMPERSONAL = lexicon.CALENDAR | lexicon.QUANTITIES | {"not"}
+_POINTED = frozenset({"when", "where", "who", "why"})
 _OPEN_ENDED = frozenset({"what", "how", "much"})
 
 
@@ -72,6 +74,8 @@ def swapped(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
         between_a = set(a.tokens[a.tokens.index(first) + 1 : a.tokens.index(second)])
         between_a -= repeated
         between_b = set(b.tokens[start + 1 : end])
+        if between_a == between_b in _LISTS and not {first, second} & a.marks:
+            continue
         if passive and not (between_a & between_b).intersection(_DIRECTIONS):
             continue
         if between_a & between_b or (
@@ -96,11 +100,9 @@ def turns_around(a: Fingerprint, b: Fingerprint, untested: set[str]) -> bool:
         return True
     if a.words == b.words and (swapped(a, b, among=a.words) or _speakers_swapped(a, b)):
         return True
-    if a.words == b.words:
-        return bool(
-            a.asks and b.asks and {"when", "where", "who", "why"} >= a.asks | b.asks != a.asks
-        )
-    return a.words ^ b.words == {"not"}
+    if a.words == b.words and a.asks and b.asks and _POINTED >= a.asks | b.asks != a.asks:
+        return True
+    return a.words ^ b.words <= {"not"} and a.tokens.count("not") != b.tokens.count("not")
 
 
 def tacks_on(longer: Fingerprint, shorter: Fingerprint) -> bool:

@@ -23,11 +23,12 @@ from cag_serve.workers import for_upkeep
 
 log = logging.getLogger(__name__)
 
-RIVALS = 4  # entries that a fresh answer is compared with
+RIVALS = 12  # entries that a fresh answer is compared with
 SAMPLES = 4  # texts of each
 DOUBTS_A_MISMATCH = 5  # one verdict in doubt in this many counts against the hit
 BACKLOG = 2000
-WHITENED_FROM, WHITENED_ON = 100, 4000  # wordings
+WHITENED_FROM, WHITENED_ON = 100, 4000  # wordings, of the entries used last
+WHITENED_EVERY = 500  # labels
 
 
 @dataclass(frozen=True, slots=True)
@@ -240,7 +241,7 @@ class Learner:
             a, b = map(self._table.wordings.get, (label.wording, label.candidate))
             return bool(a and b and a.entry is b.entry)
 
-        if learned.count >= 1.25 * learned.whitened_at:
+        if learned.count >= min(1.25 * learned.whitened_at, learned.whitened_at + WHITENED_EVERY):
             learned.whitened_at = learned.count
             if sum(map(len, groups := self._groups(tenant))) >= WHITENED_FROM:
                 learned.whitening = Whitening.fit(groups)
@@ -248,7 +249,7 @@ class Learner:
 
     def _groups(self, tenant: str) -> list[Vectors]:
         groups, size = [], 0
-        for entry in self._table.of_tenant[tenant][:]:
+        for entry in sorted(self._table.of_tenant[tenant][:], key=lambda entry: -entry.used):
             if len(entry.wordings) > 1 and (index := self._table.indexes.get(entry.scope)):
                 if len(vectors := index.vectors(entry.wordings[-100:])[1]) > 1:
                     groups.append(vectors)

@@ -25,7 +25,7 @@ MIN_COSINE_OF_SAME_WORDS = 0.7
 MIN_ENTAILMENT = 0.8
 ESTABLISHED = 5  # wordings
 CROWDED_FROM = 0.7  # cosine
-RIVAL_MARGIN = 0.05
+RIVAL_MARGIN, CLEAR_LEAD = 0.05, 0.2
 WORTH_VERIFYING = 0.75  # the vote's P(right)
 _LAID_OUT = re.compile(r"\n[ \t]|\t|  \S.*\n")
 
@@ -187,18 +187,20 @@ class Matcher:
         elif not guards.same_words(asked, known) and self._fits(asked, wording) < 0.5:
             match.reason = "the verifier says the answer does not fit"
         else:
-            rivals = len({w.entry for w, score in near if score >= CROWDED_FROM} - {wording.entry})
-            crowded = (rivals > 1 or bool(match.candidates and rivals)) and not guards.same_words(
-                asked, known
+            rivals = {w.entry: score for w, score in reversed(near) if score >= CROWDED_FROM}
+            rivals.pop(wording.entry, None)
+            crowded = (
+                len(cleared) > 1
+                or (rivals and match.candidates)
+                or (len(rivals) > 1 and not guards.same_words(asked, known))
             )
             changed = len(asked.words ^ known.words) / max(len(asked.words | known.words), 1)
             kind, evidence = "rewording", [(1 - entailed) * 5, (1 - cosine) * 5, changed]
-            if crowded or len(cleared) > 1:
+            if crowded:
                 doubted = bool(match.candidates) and "vote" in learned.models
-                kind, evidence = (
-                    "crowded",
-                    [*evidence, math.log1p(rivals), len(cleared) > 1, doubted],
-                )
+                closeness = max(0.0, 1 - (cosine - max(rivals.values(), default=0)) / CLEAR_LEAD)
+                kind = "crowded"
+                evidence += [math.log1p(len(rivals)), closeness, len(cleared) > 1, doubted]
             candidate = Candidate(kind, wording, evidence, learned.chance(kind, evidence))
             match.candidates.append(candidate)
             self._decide(match, candidate, learned)
@@ -243,13 +245,15 @@ class Matcher:
         small = guards.is_small_edit(asked, known)
         if small and guards.turns_around(asked, known, changed):
             return "a small edit turns the question around"
-        if not (small or size < ESTABLISHED) or not changed & (asked.words | known.words):
+        reworded = bool(changed & (asked.words | known.words))
+        negated = "not" in asked.marks ^ known.marks  # harmless in one wording, and not in the next
+        if not (small or size < ESTABLISHED) or not (reworded or negated):
             return None
         if size < ESTABLISHED or changed & (asked.rare | known.rare):
             return self._rewords(asked, known, 1.0)[1]
         # Its wordings are known to vary, so a new word need only not oppose or narrow them.
         entails, contradicts = self._entailment.infer(known.text, asked.text)
-        narrows = known.words < asked.words and entails < 0.5
+        narrows = reworded and known.words < asked.words and entails < 0.5
         return "the verifier sees a difference" if narrows or contradicts > 0.3 else None
 
     def _vocabulary(self, entry: Entry) -> tuple[int, Counter[str]]:

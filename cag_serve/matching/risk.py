@@ -11,7 +11,7 @@ from scipy.special import betaincinv, expit
 
 Array = NDArray[np.float64]
 
-SAFETY = 0.43  # the share of the budget that predicted errors may fill
+SAFETY = 0.45  # the share of the budget that predicted errors may fill
 WORST_HIT = 8.0  # no single hit is riskier than this many budgets
 
 

@@ -3,16 +3,23 @@
 import random
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
-from cag_serve.matching.embedder import Embedder
+from cag_serve.encoders.base import Vectors
 from cag_serve.text.lexicon import AUXILIARIES, CONTRASTS
 from cag_serve.training.rows import Example
 
 HARDEST = 3  # a negative is one of this many nearest wrong answers
+VARIED = 5  # in training, a cached question is one of this many nearest right ones
 EDITED = 0.2  # the share of questions that also get a minimal edit
+MIN_PAIRS = 800  # an epoch
+
+Embed = Callable[[str], Vectors]
+Contrast = tuple[Example, Example]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,12 +29,12 @@ class Split:
     test: list[Example]
 
 
-def split(examples: list[Example], embedder: Embedder, chance: random.Random) -> Split:
+def split(examples: list[Example], vector: Embed, chance: random.Random) -> Split:
     """By question, with near-copies on one side, and before any pair or edit is made from them."""
     from cag_serve.commands.thresholds import leaders
 
     questions = list(dict.fromkeys(example.question for example in examples))
-    leader = leaders(np.array([embedder.vector(question) for question in questions]), [0.97])[0.97]
+    leader = leaders(np.array([vector(question) for question in questions]), [0.97])[0.97]
     families = sorted(set(leader))
     chance.shuffle(families)
     held = max(1, min(len(families) // 8, 600))
@@ -46,12 +53,23 @@ def split(examples: list[Example], embedder: Embedder, chance: random.Random) ->
 class Miner:
     """Pairs questions with what a cache of the training rows would offer them."""
 
-    def __init__(self, train: list[Example], embedder: Embedder, chance: random.Random) -> None:
+    def __init__(self, train: list[Example], vector: Embed, chance: random.Random) -> None:
         self._stored = [example for example in train if example.fits]
-        self._vectors = np.array([embedder.vector(example.question) for example in self._stored])
-        self._embedder, self._chance = embedder, chance
+        self._vectors = np.array([vector(example.question) for example in self._stored])
+        self._vector, self._chance = vector, chance
+        self._neighbours = cache(self._find_neighbours)
 
-    def pairs(self, examples: list[Example], edits: bool) -> list[tuple[Example, Example]]:
+    def for_an_epoch(self, examples: list[Example]) -> list[Contrast]:
+        """Few rows are gone over several times, each time with other offers and edits."""
+        pairs: list[Contrast] = []
+        while len(pairs) < MIN_PAIRS and (more := self._pairs(examples, VARIED)):
+            pairs += more + self._edits(examples)
+        return pairs
+
+    def held_out(self, examples: list[Example]) -> list[Contrast]:
+        return self._pairs(examples, 1)
+
+    def _pairs(self, examples: list[Example], nearest: int) -> list[Contrast]:
         """A fitting and an unfitting example for each question that has both."""
         given, fitting = defaultdict(list), defaultdict(set)
         for example in examples:
@@ -61,58 +79,46 @@ class Miner:
                 given[example.question].append(example)
         pairs, positives = [], [example for example in examples if example.fits]
         for example in positives:
-            right, wrong = self._neighbours(example, fitting[example.question])
-            positive = (
-                example if example.cached_question else replace(example, cached_question=right)
-            )
+            right, wrong = self._neighbours(example, frozenset(fitting[example.question]))
+            cached = example.cached_question or self._chance.choice(right[:nearest] or [""])
             if mined := given.pop(example.question, None) or wrong:
                 negative = self._chance.choice(mined)
-                # Without this, having a cached question at all would give the label away.
-                pairs.append(
-                    (
-                        positive,
-                        negative
-                        if positive.cached_question
-                        else replace(negative, cached_question=""),
-                    )
-                )
-            if (
-                edits
-                and self._chance.random() < EDITED
-                and (edit := minimal_edit(example.question, self._chance))
-            ):
-                same = replace(example, cached_question=example.question)
-                pairs.append((same, replace(same, question=edit, fits=False)))
+                if not cached:  # or having a cached question at all would give the label away
+                    negative = replace(negative, cached_question="")
+                pairs.append((replace(example, cached_question=cached), negative))
         # A negative whose question has no known answer is set against its answer's own question.
         for negative in (example for left in given.values() for example in left):
             if own := [example for example in positives if example.topic == negative.topic]:
-                pairs.append(
-                    (
-                        replace(self._chance.choice(own), cached_question=negative.cached_question),
-                        negative,
-                    )
-                )
+                cached = negative.cached_question
+                pairs.append((replace(self._chance.choice(own), cached_question=cached), negative))
         return pairs
 
-    def _neighbours(self, example: Example, fitting: set[str]) -> tuple[str, list[Example]]:
-        right, wrong = "", dict[str, Example]()
-        for place in np.argsort(-(self._vectors @ self._embedder.vector(example.question)))[:500]:
+    def _edits(self, examples: list[Example]) -> list[Contrast]:
+        pairs = []
+        for example in examples:
+            chosen = example.fits and self._chance.random() < EDITED
+            if chosen and (edit := minimal_edit(example.question, self._chance)):
+                same = replace(example, cached_question=example.question)
+                pairs.append((same, replace(same, question=edit, fits=False)))
+        return pairs
+
+    def _find_neighbours(
+        self, example: Example, fitting: frozenset[str]
+    ) -> tuple[list[str], list[Example]]:
+        """The nearest questions with its answer, and the nearest offers of other answers."""
+        right, wrong = list[str](), dict[str, Example]()
+        for place in np.argsort(-(self._vectors @ self._vector(example.question)))[:500]:
             other = self._stored[place]
             if other.question == example.question:
                 continue
             if other.topic == example.topic:
-                right = right or other.question
-            elif (
-                other.topic not in fitting
-                and other.answer != example.answer
-                and len(wrong) < HARDEST
-            ):
-                wrong.setdefault(
-                    other.topic, Example(example.question, other.answer, other.question, False)
-                )
-            if right and len(wrong) == HARDEST:
+                right.append(other.question)
+            elif other.topic not in fitting and other.answer != example.answer:
+                offer = Example(example.question, other.answer, other.question, False, other.group)
+                wrong.setdefault(other.topic, offer)
+            if len(right) >= VARIED and len(wrong) >= HARDEST:
                 break
-        return right, list(wrong.values())
+        return right[:VARIED], list(wrong.values())[:HARDEST]
 
 
 def minimal_edit(question: str, chance: random.Random) -> str | None:

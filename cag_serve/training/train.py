@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 import time
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,8 @@ from cag_serve.encoders.onnx import FACTS_FILE, OnnxEncoder
 from cag_serve.errors import StartError
 from cag_serve.matching.verifier import TrainedVerifier, Verifier, as_pair
 from cag_serve.settings import Settings
-from cag_serve.training.fit import Fit, Pair, Recipe
-from cag_serve.training.pairs import Miner, split
+from cag_serve.training.fit import Fit, Pair, Recipe, Text
+from cag_serve.training.pairs import Contrast, Miner, split
 from cag_serve.training.rows import Example
 from cag_serve.training.writing import back_translations
 
@@ -38,9 +39,10 @@ def train(
     if out.exists() and not (out / FACTS_FILE).exists() and (out.is_file() or any(out.iterdir())):
         raise StartError(f"{out} holds something other than a verifier; choose another --out")
     chance, embedder = random.Random(recipe.seed), models.load_embedder(settings)
-    parts = split(examples, embedder, chance)
-    miner = Miner(parts.train, embedder, chance)
-    tune, test = miner.pairs(parts.tune, edits=False), miner.pairs(parts.test, edits=False)
+    vector = cache(embedder.vector)
+    parts = split(examples, vector, chance)
+    miner = Miner(parts.train, vector, chance)
+    tune, test = miner.held_out(parts.tune), miner.held_out(parts.test)
     if not tune or not test:
         raise StartError("too few different questions to hold any out")
     rows = parts.train
@@ -51,7 +53,7 @@ def train(
         rows = rows + asyncio.run(back_translations(settings, chosen, embedder))
 
     fit = Fit(recipe)
-    fit.train(lambda: _texts(miner.pairs(rows, edits=True)), _texts(tune))
+    fit.train(lambda: _texts(miner.for_an_epoch(rows)), _texts(tune))
     fit.calibrate(_texts(tune))
     unfinished = out.with_name(f".{out.name}.part")
     shutil.rmtree(unfinished, ignore_errors=True)
@@ -71,15 +73,15 @@ def train(
     return report
 
 
-def _texts(pairs: list[tuple[Example, Example]]) -> list[Pair]:
+def _texts(pairs: list[Contrast]) -> list[Pair]:
     return [(_text(positive), _text(negative)) for positive, negative in pairs]
 
 
-def _text(example: Example) -> tuple[str, str]:
-    return as_pair(example.question, example.cached_question, example.answer)
+def _text(example: Example) -> Text:
+    return Text(*as_pair(example.question, example.cached_question, example.answer), example.topic)
 
 
-def _measure(verifier: Verifier, pairs: list[tuple[Example, Example]]) -> dict[str, float]:
+def _measure(verifier: Verifier, pairs: list[Contrast]) -> dict[str, float]:
     began, examples = time.perf_counter(), [example for pair in pairs for example in pair]
     right = sum(
         (verifier.fits(e.question, e.cached_question, e.answer) >= 0.5) == e.fits for e in examples
