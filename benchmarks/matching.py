@@ -41,7 +41,6 @@ STREAMS = {
     "xquad": lambda data, seed: xquad(data, seed, "en"),
     "xquad-zh": lambda data, seed: xquad(data, seed, "zh"),
     "gptcache": lambda data, seed: pairs(lines(data / "gptcache_mock.jsonl")),
-    "paws": lambda data, seed: pairs(lines(data / "paws_wiki.jsonl")[:1500]),
 }
 
 

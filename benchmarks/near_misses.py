@@ -49,11 +49,27 @@ async def measure(triples, before, settings):
     return dict(counts)
 
 
+async def paws(pairs, settings):
+    """Each pair under a tenant of its own: how many of the same, and of the differing, hit."""
+    engine, counts = LoggedAnswers(), Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        service = await Service(scratch_settings(settings, folder), engine).start()
+        for tenant, pair in enumerate(pairs):
+            for row in with_answers([Row(pair[side], label=pair[side]) for side in "ab"]):
+                engine.answers[row.question] = row.answer
+                reply = await service.router.answer(Request(row.messages, str(tenant)))
+            counts["same" if pair["same"] else "differing", reply.outcome.cache] += 1
+        await service.close()
+    return dict(counts)
+
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
 parser.add_argument("--config", type=Path)
 parser.add_argument("--cold", action="store_true", help="only the empty cache")
 args = parser.parse_args()
+pairs = lines(args.data / "paws_wiki.jsonl")[:1000]
+print("PAWS:", asyncio.run(paws(pairs, settings_from(args.config))), flush=True)
 for path in (args.data / "near_misses.jsonl", OUR_OWN):
     for earlier in (0,) if args.cold else (0, 3000):
         run = measure(lines(path), banking(args.data)[:earlier], settings_from(args.config))

@@ -2,10 +2,12 @@
 
 python benchmarks/scale.py DATA WORDINGS [--scopes 1]
 Vectors are blends of real questions' embeddings, since no public log has a million questions.
+Recall is the share of an exact search's ten nearest that reach the vote.
 """
 
 import argparse
 import asyncio
+import gc
 import statistics
 import subprocess
 import sys
@@ -25,7 +27,8 @@ from cag_serve.settings import DAY, Settings
 from cag_serve.store import schema
 from cag_serve.store.database import connect
 
-BATCH, QUERIES, DOCUMENTS = 50_000, 300, 1000
+BATCH, QUERIES, DOCUMENTS = 50_000, 1000, 1000
+RECALLED = 10
 
 
 def blends(real, count, seed):
@@ -73,16 +76,17 @@ def fill(folder, settings):
             ]
             connection.execute(schema.wordings.insert(), rows)
             scores = queries @ vectors.T
-            best.append((scores.max(1), scores.argmax(1) + start + 1))
-    winner = np.argmax([scores for scores, _ in best], axis=0)
-    np.savez(
-        folder / "truth.npz", queries=queries, nearest=[best[w][1][i] for i, w in enumerate(winner)]
-    )
+            top = np.argpartition(-scores, RECALLED)[:, :RECALLED]
+            best.append((np.take_along_axis(scores, top, 1), top + start + 1))
+    scores, ids = (np.hstack(part) for part in zip(*best))
+    nearest = np.take_along_axis(ids, np.argsort(-scores)[:, :RECALLED], 1)
+    np.savez(folder / "truth.npz", queries=queries, nearest=nearest)
 
 
 async def measure(folder, settings):
     began, service = time.perf_counter(), await Service(settings, LoggedAnswers()).start()
-    ready, memory = time.perf_counter() - began, psutil.Process().memory_info().rss / 1e9
+    ready = time.perf_counter() - began
+    gc.freeze()  # as the replica does
     truth, times, found = np.load(folder / "truth.npz"), [], 0
     for number, (query, nearest) in enumerate(zip(truth["queries"], truth["nearest"])):
         began = time.perf_counter()
@@ -90,10 +94,11 @@ async def measure(folder, settings):
             "A question?", query, f"s{number % args.scopes}", service.learner.of("default")
         )
         times.append(1000 * (time.perf_counter() - began))
-        found += near[0][0].id == nearest
+        found += len({wording.id for wording, _ in near} & set(nearest)) / RECALLED
     began = time.perf_counter()
     affected = service.coherency.affected([f"d{number}" for number in range(12)])
     finding = 1000 * (time.perf_counter() - began)
+    memory = psutil.Process().memory_info().rss / 1e9
     recall = f", recall {found / QUERIES:.3f}" if args.scopes == 1 else ""
     print(
         f"{args.wordings} wordings in {args.scopes} scopes: ready in {ready:.0f} s, {memory:.2f} GB;"

@@ -15,7 +15,10 @@ from ray import serve
 
 from cag_serve.errors import StartError
 from cag_serve.network import require_keys_beyond_loopback
+from cag_serve.progress import show_progress
 from cag_serve.settings import Autoscaling, Settings, read_config
+
+log = logging.getLogger(__name__)
 
 ROOM_FOR_HITS = 2048  # requests under way beside the generations
 
@@ -26,14 +29,11 @@ class Replica:
     async def __init__(self, settings: Settings) -> None:  # type: ignore[misc]
         from cag_serve.service import Service
 
-        logger = logging.getLogger("cag_serve")
-        logger.setLevel(logging.INFO)
-        logger.addHandler(logging.StreamHandler())
-        logger.propagate = False
+        show_progress()
         self.service = await Service(settings).start()
         sys.setswitchinterval(0.001)  # a hit waits this long, at most, for another thread's Python
         gc.freeze()
-        logger.info(
+        log.info(
             "Ready: %d documents, %d entries",
             len(self.service.knowledge.corpus.documents),
             len(self.service.table.entries),

@@ -1,6 +1,5 @@
 """The `cag-serve` command. Each subcommand imports what it needs, so that --help is instant."""
 
-import logging
 import random
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from cag_serve.errors import StartError
+from cag_serve.progress import show_progress
 
 if TYPE_CHECKING:
     from cag_serve.settings import Settings
@@ -19,10 +19,7 @@ class Commands(typer.Typer):
     """Shows progress, and ends a failure with its cause instead of a traceback."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        logger = logging.getLogger("cag_serve")
-        logger.setLevel(logging.INFO)
-        logger.addHandler(logging.StreamHandler())
-        logger.propagate = False
+        show_progress()
         try:
             return super().__call__(*args, **kwargs)
         except StartError as error:

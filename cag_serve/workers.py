@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
@@ -20,7 +21,7 @@ class Pool(ThreadPoolExecutor):
         super().__init__(threads, name, initializer=_lower_priority, initargs=(niceness,))
 
     def run(self, work: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
-        return asyncio.get_running_loop().run_in_executor(self, work, *args)
+        return asyncio.get_running_loop().run_in_executor(self, copy_context().run, work, *args)
 
 
 def _lower_priority(niceness: int) -> None:

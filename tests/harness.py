@@ -12,9 +12,12 @@ import threading
 import time
 import urllib.error
 import urllib.request
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import openai
+import psutil
 import uvicorn
 import yaml
 from aiohttp import web
@@ -25,6 +28,7 @@ from cag_serve.request import text_of
 from cag_serve.service import Service
 from cag_serve.settings import Settings
 
+TESTS = Path(__file__).parent
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -255,11 +259,38 @@ class Server(InThread, Calls):
         await self.service.close()
 
 
+class ProcessServer(Calls):
+    """A `Server` in a process of its own, to be killed or starved."""
+
+    def __init__(self, args):
+        program = "import harness, json, sys; print(harness.Server(json.load(sys.stdin)).start().port, flush=True); harness.time.sleep(3600)"
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self.process = psutil.Popen([sys.executable, "-c", program], cwd=TESTS, **pipes)
+        with self.process.stdin, self.process.stdout:
+            json.dump(args, self.process.stdin, default=str)
+            self.process.stdin.close()
+            self.port = int(self.process.stdout.readline())
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with suppress(psutil.NoSuchProcess):
+            self.process.kill()
+        self.process.wait()
+
+
+def scripted(upstream, **args):
+    """Settings for a server with no documents in front of `upstream`."""
+    model = {"base_url": upstream.url, "name": "scripted"}
+    return {"model": model, "knowledge": {"sources": []}} | args
+
+
 class RayServer(Calls):
     """`cag-serve run` on a config: Ray Serve behind HAProxy."""
 
-    def __init__(self, args, folder, python=sys.executable, environment=None):
-        self.port, self.log = free_port(), folder / "server.log"
+    def __init__(self, args, folder, python=sys.executable, environment=None, port=None):
+        self.port, self.log = port or free_port(), folder / "server.log"
         config = config_for({"data_dir": str(folder / "data")} | args, port=self.port)
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
         command = [python, "-m", "cag_serve", "run", "--config", str(folder / "config.yaml")]

@@ -20,19 +20,12 @@ import openai
 import psutil
 import pytest
 import yaml
-from harness import Calls, RayServer, until
+from harness import Calls, RayServer, scripted, until
 
 from cag_serve.commands.run import free_port, local_ray_environment
 
 QUESTION, REWORDING = "How long does a refund take?", "How long will a refund take?"
 ROOT = Path(__file__).parents[1]
-
-
-def scripted(upstream, **args):
-    return {
-        "model": {"base_url": upstream.url, "name": "scripted"},
-        "knowledge": {"sources": []},
-    } | args
 
 
 def processes(server):
@@ -45,6 +38,12 @@ def replicas(server):
     return [
         p for p in found if "ServeRep" in (p.info["name"] or "") and p.info["status"] != "zombie"
     ]
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == "zombie"
+    return True
 
 
 def test_serve_run_with_the_shipped_config(upstream, docs):
@@ -135,6 +134,33 @@ def test_no_port_is_open_to_other_hosts_and_a_killed_replica_loses_nothing(upstr
             and "30 days" in server.ask(QUESTION).text
         )
     assert server.process.returncode == 0 and "sk-hidden" not in server.log.read_text()
+
+
+def test_after_the_whole_server_is_killed_it_starts_again_on_its_port(upstream, tmp_path):
+    with RayServer(scripted(upstream), tmp_path) as server:
+        server.ask(QUESTION), time.sleep(1)
+        family = processes(server)
+        os.killpg(server.process.pid, signal.SIGKILL)
+        until(lambda: all(map(has_ended, family)))
+    with RayServer(scripted(upstream), tmp_path, port=server.port) as server:
+        assert server.ask(QUESTION).cache == "exact"
+
+
+def test_load_adds_a_replica(upstream, tmp_path):
+    args = scripted(upstream, replicas={"min": 1, "max": 2, "target_requests": 2})
+    questions = [f"What is item {number}?" for number in range(8)]
+    with RayServer(args, tmp_path) as server, ThreadPoolExecutor(8) as pool:
+        assert len(replicas(server)) == 1
+        upstream.open.clear()
+        waiting = pool.map(server.ask, questions)
+        try:
+            until(lambda: server.log.read_text().count("Ready:") == 2, 100)
+        finally:
+            upstream.open.set()
+        texts = [asked.text for asked in waiting]
+        time.sleep(2)
+        again = list(pool.map(server.ask, questions))
+        assert [(a.cache, a.text) for a in again] == [("exact", text) for text in texts]
 
 
 class Postgres:

@@ -4,6 +4,7 @@ import sqlite3
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from cag_serve.encoders.onnx import OnnxEncoder
 from cag_serve.errors import StartError
 from cag_serve.network import require_keys_beyond_loopback
 from cag_serve.settings import DAY, Settings
@@ -51,6 +52,19 @@ def test_tenants_share_no_answer_document_or_feedback(rag):
         key="root",
     )
     assert ["4711" in server.ask(QUESTION, key=key).text for key in ("ka", "kb")] == [False, True]
+
+
+def test_one_tenants_questions_save_another_no_work(rag, monkeypatch):
+    server, read, run = rag(auth={"keys": KEYS}), [], OnnxEncoder._run
+    monkeypatch.setattr(OnnxEncoder, "_run", lambda *given: read.append(given) or run(*given))
+
+    def work_for(key):
+        read.clear()
+        for question in ("How long does a refund take?", "How long do refunds need?", "And rail?"):
+            server.ask(question, key=key), server.settle()
+        return len(read)
+
+    assert work_for("ka") == work_for("kb") > work_for("ka")
 
 
 def test_a_request_can_be_held_to_collections(rag):

@@ -15,7 +15,8 @@ from cag_serve.settings import FidelityMode
 B = TypeVar("B", bound=BaseModel)
 
 MAX_DEPTH = 64
-MAX_CONTAINERS = 200_000
+MAX_VALUES = 500_000
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _FRESH = re.compile(r"\s*/fresh(\s+|$)")
 _FORWARDED = (
     "user",
@@ -168,17 +169,15 @@ class EmbeddingBody(Open):
 
 
 def parse_json(body: bytes) -> Any:
-    containers = body.count(b"{") + body.count(b"[")
-    if (
-        containers > MAX_CONTAINERS
-        and len(re.sub(rb'"(?:[^"\\]++|\\.)*+"|[^"\[{]++', b"", body)) > MAX_CONTAINERS
-    ):
-        raise ApiError(413, f"The body holds more than {MAX_CONTAINERS} arrays and objects.")
+    if _separators(body) > MAX_VALUES:  # counted first, since parsing takes ten times the memory
+        bare, strings = _STRING.subn(b"", body, count=2 * MAX_VALUES)
+        if strings == 2 * MAX_VALUES or _separators(bare) > MAX_VALUES:
+            raise ApiError(413, f"The body holds more than {MAX_VALUES} values.")
     try:
         value = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise ApiError(400, f"The body is not valid JSON: {error}") from None
-    level = [value] if containers > MAX_DEPTH else []
+    level = [value] if body.count(b"{") + body.count(b"[") > MAX_DEPTH else []
     for _ in range(MAX_DEPTH):
         inner = (
             each
@@ -190,6 +189,10 @@ def parse_json(body: bytes) -> Any:
         if not (level := [each for each in inner if type(each) in (dict, list)]):
             return value
     raise ApiError(400, f"The body is nested deeper than {MAX_DEPTH} levels.")
+
+
+def _separators(body: bytes) -> int:
+    return sum(map(body.count, b"{[,"))
 
 
 def validate(model: type[B], value: Any) -> B:

@@ -20,6 +20,7 @@ from cag_serve.errors import ApiError
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.matching.learner import Learner, Lesson
 from cag_serve.matching.matcher import Candidate, Match, Matcher
+from cag_serve.memory import working_for
 from cag_serve.reply import Answer, Outcome
 from cag_serve.request import Request
 from cag_serve.settings import Settings
@@ -75,6 +76,7 @@ class Cache:
 
     def begin(self, request: Request) -> Lookup:
         """A request's place in the cache, before any search."""
+        working_for.set(request.tenant)
         parts = scope.parts_of(request)
         lookup = Lookup(
             request, parts, scope.scope_of(request.tenant, parts), scope.normalise(request.question)

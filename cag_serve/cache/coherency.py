@@ -17,6 +17,7 @@ from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access, Chunk
 from cag_serve.knowledge.invalidation import Invalidation
 from cag_serve.knowledge.retrieval import Retriever
+from cag_serve.memory import working_for
 from cag_serve.reply import Grounding, Outcome
 from cag_serve.store.counters import Counters
 from cag_serve.workers import Pool, Tasks, for_misses, for_upkeep
@@ -107,6 +108,7 @@ class Coherency:
         ]
 
     def _has_newcomer(self, grounding: Grounding, tenant: str) -> bool:
+        working_for.set(tenant)
         collections = grounding.collections
         access = Access(tenant, None if collections is None else tuple(collections))
         return any(

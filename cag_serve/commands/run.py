@@ -3,7 +3,6 @@
 import os
 import secrets
 import socket
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import yaml
 
 from cag_serve.commands.client import Client
+from cag_serve.commands.reaper import scratch_folder
 from cag_serve.errors import StartError
 from cag_serve.network import require_keys_beyond_loopback
 from cag_serve.settings import Settings
@@ -109,9 +109,7 @@ def run(config: dict[str, Any]) -> None:
         raise StartError(f"knowledge.sources: {missing[0]} does not exist")
     fetch_models(settings)
 
-    # A short path: a Unix socket's may have only 107 characters.
-    with tempfile.TemporaryDirectory(prefix="cag", dir="/tmp") as scratch:
-        folder = Path(scratch)
+    with scratch_folder() as folder:
         os.environ.update(local_ray_environment(folder))
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
         from cag_serve import app  # Ray reads its environment on import

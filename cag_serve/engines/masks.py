@@ -1,7 +1,7 @@
 """Which tokens may come next, for the transformers decoder."""
 
 import json
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Protocol
 
 import llguidance
@@ -13,6 +13,7 @@ import torch
 from cag_serve.engines.decoder import Literal
 from cag_serve.engines.vocabulary import Vocabulary
 from cag_serve.errors import ApiError
+from cag_serve.memory import remembered
 
 
 class Mask(Protocol):
@@ -24,7 +25,7 @@ class Mask(Protocol):
 class Masks:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._compiled = lru_cache(maxsize=1024)(self._compile)
+        self._compiled = remembered(self._compile, 1024)
 
     def for_literal(self, literal: Literal) -> Mask:
         return _LiteralMask(outlines_core.Guide(self._compiled(literal), max_rollback=0))

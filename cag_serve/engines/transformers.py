@@ -24,8 +24,7 @@ warnings.filterwarnings("ignore", "`past_key_values` is deprecated")
 class TransformersDecoder:
     def __init__(self, name: str, vocabulary: Vocabulary, context: int) -> None:
         cuda = torch.cuda.is_available()
-        abilities = torch.cpu.get_capabilities()
-        half = cuda or abilities.get("avx512_bf16") or abilities.get("amx_bf16")
+        half = cuda or any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
         model = AutoModelForCausalLM.from_pretrained(
             name, dtype=torch.bfloat16 if half else torch.float32
         )

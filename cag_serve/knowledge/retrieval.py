@@ -11,6 +11,7 @@ from cag_serve.encoders.base import Encoder
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access, Chunk, Document
 from cag_serve.matching.embedder import Embedder
+from cag_serve.memory import remembered
 from cag_serve.text.words import search_terms, sentences
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ class Retriever:
         self._corpus, self._settings = knowledge.corpus, knowledge.settings
         self._embedder, self._load_reranker = embedder, load_reranker
         self.top_k = knowledge.settings.top_k
-        self._rerank = lru_cache(maxsize=50_000)(self._rerank_uncached)
+        self._rerank = remembered(self._rerank_uncached, 50_000)
 
     @cached_property
     def reranker(self) -> Encoder | None:

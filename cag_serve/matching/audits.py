@@ -12,6 +12,7 @@ from cag_serve.cache.entries import show_id
 from cag_serve.cache.generation import Generator
 from cag_serve.cache.review import ReviewQueue
 from cag_serve.matching.learner import Lesson
+from cag_serve.memory import working_for
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +74,7 @@ class Auditor:
     async def _audit(self, lookup: Lookup) -> None:
         while self._is_busy():
             await asyncio.sleep(0.002)
+        working_for.set(lookup.request.tenant)
         hit = lookup.audited
         if not hit or hit.wording.status != "live":
             return  # the sources have changed, so a difference would prove nothing

@@ -1,11 +1,11 @@
 """Sentence vectors of unit length, with a memory of recent texts."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
 from cag_serve.encoders.base import Encoder, Vectors
+from cag_serve.memory import remembered
 
 REMEMBERED = 10_000
 
@@ -14,7 +14,7 @@ class Embedder:
     def __init__(self, encoder: Encoder, identity: str) -> None:
         self.encoder, self.identity = encoder, identity
         self.reads, self.knows_script = encoder.reads, encoder.knows_script
-        self.vector = lru_cache(maxsize=REMEMBERED)(self._vector)
+        self.vector = remembered(self._vector, REMEMBERED)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         if not texts:

@@ -1,10 +1,9 @@
 """A natural-language inference model: does one text follow from another?"""
 
-from functools import lru_cache
-
 from scipy.special import softmax
 
 from cag_serve.encoders.base import Encoder
+from cag_serve.memory import remembered
 from cag_serve.text.words import sentences
 
 
@@ -24,8 +23,8 @@ class Entailment:
         self.encoder = encoder
         self._entails = labels.index("entailment")
         self._contradicts = labels.index("contradiction") if "contradiction" in labels else None
-        self.infer = lru_cache(maxsize=20_000)(self._infer)
-        self.is_name = lru_cache(maxsize=100_000)(self._is_name)
+        self.infer = remembered(self._infer, 20_000)
+        self.is_name = remembered(self._is_name, 100_000)
 
     def both_ways(self, a: str, b: str, enough: float = 0.0) -> float:
         """The weaker direction's entailment. Stops at the first that is below `enough`."""

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
+from cag_serve.memory import remembered
 from cag_serve.text import lexicon
 from cag_serve.text.numbers import with_digits
 from cag_serve.text.words import HAN, sentences, stem, tag_chinese
@@ -97,7 +97,7 @@ class Fingerprinter:
         self._terms |= {term.lower(): term for term in glossary}
         aliases = "|".join(map(re.escape, sorted(self._terms, key=len, reverse=True)))
         self._aliases = re.compile(rf"(?<![a-z0-9])({aliases})(?![a-z0-9])", re.I)
-        self.of = lru_cache(maxsize=20_000)(self._fingerprint)
+        self.of = remembered(self._fingerprint, 20_000)
 
     def expand(self, text: str) -> str:
         """Writes each of the glossary's aliases as its term."""

@@ -3,12 +3,12 @@
 import math
 import re
 from difflib import SequenceMatcher
-from functools import lru_cache
 
 from cag_serve.matching import guards
 from cag_serve.matching.embedder import Embedder
 from cag_serve.matching.entailment import Entailment, differing_parts
 from cag_serve.matching.fingerprint import Fingerprint, Fingerprinter
+from cag_serve.memory import remembered
 from cag_serve.reply import Answer
 from cag_serve.text.answers import says_little
 
@@ -20,7 +20,7 @@ _ADDRESS = re.compile(r"@|://|\w\.[a-z]{2,}$")
 class Judge:
     def __init__(self, embedder: Embedder, entailment: Entailment, prints: Fingerprinter) -> None:
         self._embedder, self._entailment, self._prints = embedder, entailment, prints
-        self._compare = lru_cache(maxsize=20_000)(self._compare_texts)
+        self._compare = remembered(self._compare_texts, 20_000)
 
     def may_merge(self, a: Answer, b: Answer) -> bool:
         ours, theirs = ({source["id"] for source in x.grounding.sources} for x in (a, b))

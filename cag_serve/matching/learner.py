@@ -15,6 +15,7 @@ from cag_serve.matching.experience import Experience, Label
 from cag_serve.matching.judge import Judge
 from cag_serve.matching.matcher import Candidate, Match, Matcher
 from cag_serve.matching.vote import Whitening
+from cag_serve.memory import working_for
 from cag_serve.reply import Answer
 from cag_serve.store.database import upsert
 from cag_serve.store.schema import cutoffs, labels, new_id
@@ -104,6 +105,7 @@ class Learner:
         wording = lesson.wording
         if wording not in self._table:
             return
+        working_for.set(wording.entry.tenant)
         if lesson.audited:
             await self._check_hit(lesson, *lesson.audited)
         same, verdicts = await for_upkeep.run(self._study, lesson)

@@ -1,12 +1,12 @@
 """Does this answer fit this question?"""
 
-from functools import lru_cache
 from typing import Protocol
 
 from scipy.special import expit
 
 from cag_serve.encoders.base import Encoder
 from cag_serve.matching.entailment import Entailment
+from cag_serve.memory import remembered
 
 ANSWER_CHARACTERS = 160  # its opening says what it is about, and each more costs every check
 
@@ -32,7 +32,7 @@ class TrainedVerifier:
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
-        self._score = lru_cache(maxsize=20_000)(self._run)
+        self._score = remembered(self._run, 20_000)
 
     def fits(self, question: str, cached_question: str, answer: str) -> float:
         return self._score(as_pair(question, cached_question, answer))
