@@ -1,117 +1,103 @@
-"""Moves FastAPI's manual on by a year under load, and counts what is served and kept.
+"""Moves FastAPI's manual on by a year under load, over HTTP, and counts what is served and kept.
 
 python benchmarks/freshness.py DATA
 """
 
-import asyncio
+import re
 import shutil
 import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from itertools import cycle
 from pathlib import Path
 
 from data import shuffled
 
-from cag_serve.engines.absent import AbsentEngine
-from cag_serve.engines.base import Delta, Usage
-from cag_serve.errors import ApiError
+from cag_serve.agent.synthesis import MANNER
 from cag_serve.knowledge.files import SourceFiles
-from cag_serve.request import Controls, Request
-from cag_serve.service import Service
 from cag_serve.settings import Settings
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from harness import RayServer, Upstream, last_message, scripted
+
 MANUAL = Path(sys.argv[1]) / "docs_fastapi"
-QUESTIONS = 200
+QUESTIONS = 150  # about sections that change, and as many about those that do not
 
 
-class Quoting(AbsentEngine):
-    async def generate(self, request):
-        yield Delta(request.question[230:500], finish="stop", usage=Usage(500, 50))
+def chunks_in(folder):
+    files = SourceFiles(Settings.from_args({"knowledge": {"sources": [folder]}}))
+    chunks = (c for id, file in files.list().items() for c in files.read(id, file).chunks)
+    return {(c.label, c.text): c for c in chunks}
 
 
-async def load(service, questions, seconds):
-    """Asks 100 times a second, for hits only. Returns when each came, its time and its chunks."""
+def questions_about(chunks):
+    asked = {f"{c.document.title}: what about {c.heading.rpartition(' > ')[2]}?" for c in chunks}
+    return shuffled(sorted(asked))[:QUESTIONS]
+
+
+def answer(body):
+    text, prompt = Upstream.distinct(body), last_message(body)
+    generated[prompt.rpartition("Question: ")[2]].append(text)
+    evidence = re.split(f"\n\n(?:Most relevant: |{MANNER})", prompt)[0]
+    passages = [tuple(part.split("\n", 1)) for part in re.split(r"\n\n\[\d\] ", evidence)[1:]]
+    assert all(passage in old or passage in new for passage in passages)
+    rests_on_old_text[text] = not all(passage in new for passage in passages)
+    return text
+
+
+def load(questions, seconds):
+    """Asks 100 times a second, for hits only. Returns when each came, its time and its text."""
     hits, end = [], time.perf_counter() + seconds
     for question in cycle(questions):
-        due = time.perf_counter() + 0.01
-        await asyncio.sleep(0.01)
-        if due > end:
+        time.sleep(0.01)
+        began, body = time.perf_counter(), {"messages": [{"role": "user", "content": question}]}
+        if began > end:
             return hits
-        try:
-            reply = await service.router.answer(
-                Request.asking(question, controls=Controls(only_if_cached=True))
-            )
-            hits.append((due, 1000 * (time.perf_counter() - due), reply.outcome))
-        except ApiError:
-            continue
+        status, reply, _ = server.http(
+            "POST", "/v1/chat/completions", body, Cache_Control="only-if-cached"
+        )
+        if status == 200:
+            text = reply["choices"][0]["message"]["content"]
+            hits.append((began, 1000 * (time.perf_counter() - began), text))
 
 
 def p95(hits):
     return statistics.quantiles([milliseconds for _, milliseconds, _ in hits], n=20)[-1]
 
 
-async def main(folder):
-    shutil.copytree(MANUAL / "old", folder / "docs", copy_function=shutil.copyfile)
-    given = {
-        "data_dir": folder / "data",
-        "knowledge": {"sources": [folder / "docs"]},
-        "agent": {"planning": False},
-    }
-    began, service = (
-        time.perf_counter(),
-        await Service(Settings.from_args(given), Quoting("quoting")).start(),
-    )
-    chunks = list(service.knowledge.corpus.chunks.values())
-    print(f"Indexed {len(chunks)} chunks in {time.perf_counter() - began:.0f} s")
-    topics = sorted(
-        {
-            f"What do the docs say on {c.heading.rpartition(' > ')[2]} in {c.document.title}?"
-            for c in chunks
-        }
-    )
-    questions = shuffled(topics)[:QUESTIONS]
-    first = {q: (await service.router.answer(Request.asking(q))).outcome for q in questions}
-    await service.settle()
-    idle = await load(service, questions, 5)
-
-    for path in [folder / "docs", *(folder / "docs").rglob("*")]:
-        path.chmod(0o755)
-    shutil.rmtree(folder / "docs" / "tutorial")
-    shutil.copytree(
-        MANUAL / "new", folder / "docs", copy_function=shutil.copyfile, dirs_exist_ok=True
-    )
-    for path in list((folder / "docs").rglob("*.md")):
-        if not (MANUAL / "new" / path.relative_to(folder / "docs")).exists():
+def move(docs):
+    shutil.copytree(MANUAL / "new", docs, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    for path in list(docs.rglob("*.md")):
+        if not (MANUAL / "new" / path.relative_to(docs)).exists():
             path.unlink()
-    saved = time.perf_counter()
-    during = await load(service, questions, 40)
-
-    files = SourceFiles(service.settings)
-    current = {
-        chunk.id for id, file in files.list().items() for chunk in files.read(id, file).chunks
-    }
-    outdated = [
-        due - saved
-        for due, _, outcome in during
-        if not current.issuperset(outcome.grounding.chunks)
-    ]
-    unchanged = [
-        o for o in first.values() if o.grounding.chunks and current.issuperset(o.grounding.chunks)
-    ]
-    kept = [
-        w
-        for o in unchanged
-        if (w := service.table.wordings.get(o.wording_id)) and w.status == "live"
-    ]
-    print(
-        f"Outdated hits later than 2 s after the save: {sum(t > 2 for t in outdated)}; the last at {max(outdated, default=0):.1f} s"
-    )
-    print(f"Kept {len(kept)} of the {len(unchanged)} answers whose chunks did not change")
-    print(f"Hits' p95: {p95(idle):.1f} ms before, {p95(during):.1f} ms during ({len(during)} hits)")
-    await service.close()
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    asyncio.run(main(Path(scratch)))
+old, new = chunks_in(MANUAL / "old"), chunks_in(MANUAL / "new")
+gone = [old[id] for id in old.keys() - new.keys()]
+staying = [old[id] for id in old.keys() & new.keys()]
+questions = shuffled(sorted({*questions_about(gone), *questions_about(staying)}))
+generated, rests_on_old_text = defaultdict(list), {}
+
+with Upstream() as upstream, tempfile.TemporaryDirectory() as scratch:
+    docs, upstream.answer = Path(scratch) / "docs", answer
+    shutil.copytree(MANUAL / "old", docs, copy_function=shutil.copyfile)
+    args = scripted(upstream, knowledge={"sources": [str(docs)]}, agent={"planning": False})
+    with RayServer(args, Path(scratch)) as server:
+        first = {q: asked.text for q in questions if (asked := server.ask(q)).cache == "miss"}
+        idle = load(questions, 5)
+        move(docs)
+        saved, during = time.perf_counter(), load(questions, 90)
+
+        outdated = [at - saved for at, _, text in during if rests_on_old_text.get(text)]
+        intact = [q for q, text in first.items() if rests_on_old_text.get(text) is False]
+        kept = {q for q in intact if server.ask(q).cache == "exact" and len(generated[q]) == 1}
+        same = {q for q in intact if server.ask(q, control="no-cache, no-store").text == first[q]}
+
+print(f"{len(gone)} of {len(old)} chunks changed, under {len(first)} answers")
+print(f"The last outdated hit came {max(outdated, default=0):.1f} s after the save")
+print(f"Kept {len(kept)} of the {len(intact)} answers whose chunks are all still there")
+print(f"Kept {len(kept & same)} of the {len(same)} whose search still finds the same chunks")
+print(f"Kept {len(kept - same)} whose search now finds others")
+print(f"Hits' p95: {p95(idle):.1f} ms before, {p95(during):.1f} ms during ({len(during)} hits)")

@@ -14,7 +14,7 @@ TEXTS = [
 
 def test_the_embedders_agree():
     name = Settings().cache.embedder
-    ours, theirs = TorchEmbedder(name, "cpu"), load_encoder(name, "embedding")
+    ours, theirs = TorchEmbedder(name), load_encoder(name, "embedding")
     assert (np.sum(ours(TEXTS) * theirs(TEXTS), axis=1) > 0.97).all()
     assert ours.reads(TEXTS[0]) and not ours.reads("如何重置密码")
 
@@ -24,5 +24,5 @@ def test_the_classifiers_agree():
         Settings().cache.judge,
         [(TEXTS[0], TEXTS[0]), ("It is open.", "It is closed to all.")],
     )
-    ours, theirs = TorchClassifier(name, "cpu"), load_encoder(name, "classifier")
+    ours, theirs = TorchClassifier(name), load_encoder(name, "classifier")
     assert ours(pairs).argmax(1).tolist() == theirs(pairs).argmax(1).tolist() == [1, 0]

@@ -3,21 +3,21 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from cachetools import TTLCache
 
 from cag_serve.agent import hops
+from cag_serve.agent.attempt import Attempt
 from cag_serve.agent.evidence import Evidence
 from cag_serve.agent.executor import Executor, Result
 from cag_serve.agent.need import needs_a_plan
 from cag_serve.agent.plan import InvalidPlan, Plan, checked
 from cag_serve.agent.plan_cache import PlanCache, Record
 from cag_serve.agent.planner import Planner
-from cag_serve.agent.slots import Slots, slots_of
+from cag_serve.agent.slots import slots_of
 from cag_serve.agent.templates import load_templates
-from cag_serve.agent.tools import Tool, load_tools
+from cag_serve.agent.tools import load_tools
 from cag_serve.cache.entries import pseudonym
 from cag_serve.engines.base import Engine
 from cag_serve.engines.loading import load_engine
@@ -34,20 +34,6 @@ from cag_serve.settings import Settings
 from cag_serve.store.counters import Counters
 from cag_serve.store.store import Store
 from cag_serve.workers import Tasks, for_misses
-
-
-@dataclass(slots=True)
-class Attempt:
-    request: Request
-    slots: Slots
-    tools: dict[str, Tool]
-    report: Callable[[str], None] = lambda progress: None
-    origin: str = "direct"
-    record: Record | None = None
-    results: list[Result] = field(default_factory=list)
-    planning_tokens: int = 0
-    planning_seconds: float = 0.0
-    notes: list[str] = field(default_factory=list)
 
 
 class Planning:
@@ -113,7 +99,8 @@ class Planning:
         finally:
             working.cancel()
         await self._follow_names(attempt, evidence)
-        self._hand_over(attempt, evidence, grounding)
+        attempt.hand_over(evidence, grounding, self._clock())
+        self._counters.add("plans", attempt.origin)
 
     def _attempt(self, request: Request, report: Callable[[str], None]) -> Attempt:
         tools = {
@@ -123,7 +110,7 @@ class Planning:
         }
         if not self._knowledge.in_use:
             tools.pop("search", None)
-        return Attempt(request, slots_of(request.question), tools, report)
+        return Attempt(request, slots_of(request.question), tools, self._executor, report)
 
     async def _within_limits(self, attempt: Attempt) -> None:
         try:
@@ -148,9 +135,8 @@ class Planning:
             plan = record.template.fill(slots)
         if not plan:
             return False
-        results = await self._execute(
-            checked(plan, tools, self.settings.max_steps), attempt, give_up_early=True
-        )
+        plan = checked(plan, tools, self.settings.max_steps)
+        results = await attempt.execute(plan, give_up_early=True)
         relevant = not results[0].failure
         if record:
             self.cache.note(record, relevant and not any(result.failure for result in results))
@@ -158,66 +144,41 @@ class Planning:
             attempt.notes.append("a reused plan's first result was poor")
             return False
         attempt.origin, attempt.record, attempt.results = origin, record, results
-        self._reuses += 1
-        rate = self.settings.audit_rate
-        if (
-            record
-            and request.controls.write
-            and int(self._reuses * rate) > int((self._reuses - 1) * rate)
-        ):
+        self._reuses, rate = self._reuses + 1, self.settings.audit_rate
+        due = int(self._reuses * rate) > int((self._reuses - 1) * rate)
+        if due and record and request.controls.write:
             self.tasks.spawn(self._audit(attempt, record))
         return True
 
     def _from_library(self, attempt: Attempt) -> Plan | None:
-        tools = attempt.tools
-        usable = (
-            t
-            for t in self._templates
-            if all(s.tool in tools and tools[s.tool].read_only for s in t.steps)
-        )
+        usable = (template for template in self._templates if attempt.can_repeat(template.steps))
         return next((plan for template in usable if (plan := template.fill(attempt.slots))), None)
 
     async def _plan_afresh(self, attempt: Attempt) -> None:
         plan = await self._ask_planner(attempt)
-        attempt.results = await self._execute(plan, attempt)
+        attempt.results = await attempt.execute(plan)
         attempt.origin = "generated"
         failed = next((result for result in attempt.results if result.failure), None)
-        if failed and self._is_repeatable(plan, attempt):  # a second try must not act twice
+        if failed and attempt.can_repeat(plan):  # a second try must not act twice
             plan = await self._repair(attempt, failed)
         request, worked = attempt.request, not any(r.failure for r in attempt.results[-len(plan) :])
-        if (
-            worked
-            and self.settings.plan_cache
-            and request.controls.write
-            and self._is_repeatable(plan, attempt)
-        ):
-            await self.cache.admit(
-                plan, attempt.slots, request.tenant, pseudonym(request.user), attempt.tools
-            )
+        if worked and self._may_keep(plan, attempt):
+            user = pseudonym(request.user)
+            await self.cache.admit(plan, attempt.slots, request.tenant, user, attempt.tools)
 
     async def _repair(self, attempt: Attempt, failed: Result) -> Plan:
         """Plans again, once. The planner hears which step failed, and never a tool's output."""
         step, request = failed.step, attempt.request
-        key = (
-            request.tenant,
-            attempt.tools[step.tool].version,
-            step.tool,
-            *step.texts,
-            *attempt.slots.entities,
-            attempt.slots.aspect,
-        )
-        plan = (
-            self._repairs.get(key)
-            if self.settings.plan_cache and not request.controls.fresh_plan
-            else None
-        )
+        asked = (*step.texts, *attempt.slots.entities, attempt.slots.aspect)
+        key = (request.tenant, attempt.tools[step.tool].version, step.tool, *asked)
+        plan = None if request.controls.fresh_plan else self._repairs.get(key)
         what = "failed" if failed.error else "found nothing"
         plan = plan or await self._ask_planner(
             attempt, f"Step {step.id} ({step.tool}) of an earlier plan {what}. Try another way."
         )
         attempt.notes.append(f"planned again, since step {step.id} {what}")
-        attempt.results += await self._execute(plan, attempt)
-        if request.controls.write and self._is_repeatable(plan, attempt):
+        attempt.results += await attempt.execute(plan)
+        if self._may_keep(plan, attempt):
             self._repairs[key] = plan
         return plan
 
@@ -236,23 +197,9 @@ class Planning:
             raise plan
         return checked(plan, attempt.tools, self.settings.max_steps)
 
-    async def _execute(
-        self, plan: Plan, attempt: Attempt, give_up_early: bool = False
-    ) -> list[Result]:
-        """The results in the plan's order."""
-        results = {}
-        async with aclosing(self._executor.run(plan, attempt.request, attempt.tools)) as running:
-            async for result in running:
-                results[result.step.id] = result
-                attempt.report(
-                    f"step {result.step.id} ({result.step.tool}) {'failed' if result.failure else 'done'}"
-                )
-                if give_up_early and result.failure and result.step.id == plan[0].id:
-                    break
-        return [results[step.id] for step in plan if step.id in results]
-
-    def _is_repeatable(self, plan: Plan, attempt: Attempt) -> bool:
-        return all(attempt.tools[step.tool].read_only for step in plan)
+    def _may_keep(self, plan: Plan, attempt: Attempt) -> bool:
+        storable = self.settings.plan_cache and attempt.request.controls.write
+        return storable and attempt.can_repeat(plan)
 
     async def _audit(self, reused: Attempt, record: Record) -> None:
         """The reused plan is right if it found most of what a fresh one finds."""
@@ -275,35 +222,6 @@ class Planning:
             evidence.searches |= await for_misses.run(
                 hops.search, self._executor.retriever, "", question, first.chunks, access
             )
-
-    def _hand_over(self, attempt: Attempt, evidence: Evidence, grounding: Grounding) -> None:
-        searches = {
-            query: found for result in attempt.results for query, found in result.searches.items()
-        }
-        evidence.searches |= searches
-        evidence.tokens += attempt.planning_tokens + sum(
-            result.tokens for result in attempt.results
-        )
-        for result in attempt.results:
-            if result.text:
-                evidence.tool_results.append(
-                    f"{result.step.tool}({result.step.arguments}) gave: {result.text}"
-                )
-            # An answer that lacks a tool's result must not outlive the tool's trouble.
-            acted = result.error and result.step.tool not in ("search", "calculator")
-            expires = self._clock() if acted else result.expires
-            grounding.limit_lifetime(None if expires is None else expires - self._clock())
-        grounding.plan = attempt.origin
-        grounding.trace = {
-            "planning": {
-                "seconds": round(attempt.planning_seconds, 4),
-                "tokens": attempt.planning_tokens,
-            },
-            "confidence": attempt.record and round(attempt.record.confidence, 3),
-            "steps": [result.describe() for result in attempt.results],
-            "notes": attempt.notes,
-        }
-        self._counters.add("plans", attempt.origin)
 
     async def _invalidated(self, order: Invalidation) -> None:
         if order.kind in ("all", "erase"):

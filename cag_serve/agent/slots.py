@@ -36,10 +36,6 @@ class Slots:
     aspect: str  # what is asked about them
 
     @property
-    def types(self) -> list[str]:
-        return ["name"] * len(self.entities)
-
-    @property
     def values(self) -> dict[str, str]:
         numbered = {f"entity{i}": entity for i, entity in enumerate(self.entities, 1)}
         numbered |= {f"number{i}": number for i, number in enumerate(self.numbers, 1)}

@@ -62,7 +62,9 @@ def generalise(plan: Plan, slots: Slots) -> Template | None:
     steps = [step.rewritten(lambda text: _with_slots(text, slots)) for step in plan]
     if all(step.tool == "search" for step in plan):
         steps = [step.rewritten(lambda text: _query_shape(text, slots)) for step in steps]
-        return Template(intent=slots.intent, entities=len(slots.entities), steps=steps)
+        # A search for one of two things that are compared is half a plan; other names are context.
+        named = len(slots.entities) if slots.intent == "compare" else None
+        return Template(intent=slots.intent, entities=named, steps=steps)
     # Another tool's arguments are exact, so such a plan serves only the very same kind of question.
     left = " ".join(PLACEHOLDER.sub(" ", text) for step in steps for text in step.texts)
     literal = any(not isinstance(v, str) for step in steps for v in step.arguments.values())

@@ -7,19 +7,21 @@ import numpy as np
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from cag_serve.device import torch_device
 from cag_serve.encoders.base import Encoder, Text, Vectors
 
 BATCH = 64
 
 
 def _precision(device: str) -> torch.dtype:
-    return torch.float16 if device.startswith("cuda") else torch.float32
+    return torch.float16 if device == "cuda" else torch.float32
 
 
 class TorchEmbedder(Encoder):
-    def __init__(self, source: str, device: str) -> None:
+    def __init__(self, source: str) -> None:
         from sentence_transformers import SentenceTransformer
 
+        device = torch_device()
         options = {"dtype": _precision(device)}
         self._model = SentenceTransformer(source, device=device, model_kwargs=options)
         self._busy = threading.Lock()  # a fast tokenizer is not safe to share between threads
@@ -33,7 +35,8 @@ class TorchEmbedder(Encoder):
 
 
 class TorchClassifier(Encoder):
-    def __init__(self, source: str, device: str) -> None:
+    def __init__(self, source: str) -> None:
+        device = torch_device()
         model = AutoModelForSequenceClassification.from_pretrained(source, dtype=_precision(device))
         self._model = model.to(device).eval()
         self._batcher = AutoTokenizer.from_pretrained(source)

@@ -42,7 +42,7 @@ def _load(source: str, kind: Kind, version: str) -> Encoder:
     if has_cuda():
         from cag_serve.encoders.cuda import TorchClassifier, TorchEmbedder
 
-        return (TorchEmbedder if kind == "embedding" else TorchClassifier)(source, "cuda")
+        return (TorchEmbedder if kind == "embedding" else TorchClassifier)(source)
     if (Path(source) / MODEL_FILE).exists():
         return OnnxEncoder(Path(source))
     folder = cached_assets_path("cag_serve", "onnx") / version.replace("/", "--")

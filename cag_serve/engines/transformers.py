@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator
 import torch
 from transformers import AutoModelForCausalLM, DynamicCache
 
+from cag_serve.device import torch_device
 from cag_serve.engines.decoder import Sampling, Token
 from cag_serve.engines.masks import Mask, Masks
 from cag_serve.engines.sampler import Sampler, scored
@@ -23,12 +24,12 @@ warnings.filterwarnings("ignore", "`past_key_values` is deprecated")
 
 class TransformersDecoder:
     def __init__(self, name: str, vocabulary: Vocabulary, context: int) -> None:
-        cuda = torch.cuda.is_available()
-        half = cuda or any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+        device, abilities = torch_device(), ("avx512_bf16", "amx_bf16")
+        half = device == "cuda" or any(map(torch.cpu.get_capabilities().get, abilities))
         model = AutoModelForCausalLM.from_pretrained(
             name, dtype=torch.bfloat16 if half else torch.float32
         )
-        self._model = model.to("cuda" if cuda else "cpu").eval()
+        self._model = model.to(device).eval()
         self.context = min(context, getattr(model.config, "max_position_embeddings", context))
         self.literal_tokens = self.context // 2
         self._vocabulary, self._masks = vocabulary, Masks(vocabulary)

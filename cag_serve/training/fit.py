@@ -17,6 +17,8 @@ from transformers import (
     get_linear_schedule_with_warmup,
 )
 
+from cag_serve.device import torch_device
+
 log = logging.getLogger(__name__)
 
 MAX_TOKENS = 128
@@ -45,7 +47,7 @@ class Recipe:
 class Fit:
     def __init__(self, recipe: Recipe) -> None:
         torch.manual_seed(recipe.seed)
-        self._recipe, self._device = recipe, "cuda" if torch.cuda.is_available() else "cpu"
+        self._recipe, self._device = recipe, torch_device()
         self._tokenizer = AutoTokenizer.from_pretrained(recipe.base, model_max_length=MAX_TOKENS)
         model = AutoModelForSequenceClassification.from_pretrained(
             recipe.base, num_labels=1, ignore_mismatched_sizes=True
