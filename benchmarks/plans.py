@@ -57,6 +57,10 @@ async def measure(policy, questions, folder, names):
                 "one search of as many chunks": set(row["doc_ids"])
                 <= {names[c.document.id] for c in as_many.chunks},
                 "all documents": set(row["doc_ids"]) <= {names[s["id"]] for s in grounding.sources},
+                "documents wanted": len(row["doc_ids"]),
+                "documents found": len(
+                    set(row["doc_ids"]) & {names[s["id"]] for s in grounding.sources}
+                ),
                 "right": any(gold.lower() in choices[0].text.lower() for gold in row["answers"]),
                 "chunks": len(grounding.chunks),
                 "planning tokens": trace["planning"]["tokens"],

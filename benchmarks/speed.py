@@ -83,7 +83,7 @@ def running(command, folder, **environment):
     try:
         yield
     finally:
-        process.send_signal(signal.SIGINT)
+        process.terminate()
         with suppress(subprocess.TimeoutExpired):
             process.wait(15)
         with suppress(ProcessLookupError):
@@ -103,7 +103,7 @@ async def post(url, body):
 
 async def wait_for(url, body):
     began = time.perf_counter()
-    while time.perf_counter() - began < 45:
+    while time.perf_counter() - began < 120:
         with suppress(aiohttp.ClientError):
             await post(url, body)
             return time.perf_counter() - began
@@ -170,17 +170,22 @@ async def ours(folder, upstream, stored, unseen):
             rate=False,
         )
         await slow
-        for size in (1, 10):
-            batches = [
-                {"model": "m", "input": unseen[i : i + size]} for i in range(0, 100 * size, size)
-            ]
-            await measure(
-                f"cag_serve embeddings, {size} a request",
-                url.replace("chat/completions", "embeddings"),
-                batches,
-                rate=False,
-            )
     return reworded
+
+
+async def beside_a_local_model(folder, stored):
+    url = f"http://127.0.0.1:{(port := free_port())}/v1/chat/completions"
+    command = [sys.executable, "-m", "cag_serve", "run", "--port", port, "--data-dir", "local"]
+    with running(command, folder):
+        hit = chat("What is the capital of France?", model="cag")
+        await wait_for(url, hit)
+        await measure("cag_serve exact hit, local model idle", url, [hit] * 1000, rate=False)
+        essays = (chat(f"Write an essay on: {q}", model="cag", max_tokens=80) for q in stored[:2])
+        writing = asyncio.gather(*(post(url, essay) for essay in essays))
+        await asyncio.sleep(1)
+        await measure("cag_serve exact hit while it generates", url, [hit] * 1000, rate=False)
+        assert not writing.done()
+        await writing
 
 
 async def empty_ray(folder):
@@ -236,7 +241,7 @@ async def gptcache(folder, upstream, stored, reworded):
     ):
         await wait_for(f"{url}/get", {"prompt": "Hi"})
         await measure(
-            "GPTCache, the same rewordings", f"{url}/get", [{"prompt": q} for q in reworded[:500]]
+            "GPTCache, the same rewordings", f"{url}/get", [{"prompt": q} for q in reworded]
         )
 
 
@@ -250,6 +255,7 @@ async def main(folder):
         connector=aiohttp.TCPConnector(limit=0), headers={"Authorization": f"Bearer {KEY}"}
     ) as session:
         reworded = await ours(folder, upstream, stored, unseen)
+        await beside_a_local_model(folder, stored)
         await empty_ray(folder)
         if args.litellm:
             await litellm(folder, upstream, stored)

@@ -151,7 +151,7 @@ class Service:
         self.tasks.every(2, self.learner.refit)
         self.tasks.every(60, self.learner.save_cutoffs)
         self.tasks.every(1, self._as_leader(self.knowledge.embed_if_due))
-        self.tasks.every(min(600, self.settings.cache.retention / 2), self._as_leader(self.tidy))
+        self.tasks.every(min(600, self.settings.cache.retention / 2), self.tidy)
         if self.settings.cache.refresh:
             self.tasks.every(1, self._as_leader(self.refresher.run))
         await self.changes.catch_up()
@@ -163,10 +163,11 @@ class Service:
         await self.learner.caught_up()
 
     async def tidy(self) -> None:
-        await self.corrections.enforce_retention()
         await self.knowledge.forget_invalidations(older_than=self.settings.cache.max_ttl + DAY)
-        await self.changes.prune()
-        await self.counters.prune()
+        if self.changes.is_leader:
+            await self.corrections.enforce_retention()
+            await self.changes.prune()
+            await self.counters.prune()
 
     async def close(self) -> None:
         for tasks in (self.tasks, self.coherency.tasks, self.planning.tasks):

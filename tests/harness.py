@@ -182,7 +182,8 @@ class Calls:
     @property
     def client(self):
         if not hasattr(self, "_client"):
-            self._client = openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", max_retries=0)
+            strict = {"_strict_response_validation": True, "max_retries": 0}
+            self._client = openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", **strict)
         return self._client
 
     def ask(self, question, *, before=(), stream=False, control=None, key=None, cag=None, **fields):

@@ -164,6 +164,14 @@ def test_responses_share_the_cache_and_stream(server):
         server.client.responses.create(model="cag", input="And?", previous_response_id=response.id)
 
 
+def test_responses_carry_a_refusal(server, upstream):
+    upstream.answer = lambda body: {"content": None, "refusal": "Not that."}
+    with server.client.responses.stream(model="cag", input="Do it.") as stream:
+        streamed = stream.get_final_response()
+    for response in (streamed, server.client.responses.create(model="cag", input="Do it.")):
+        assert response.output[0].content[0].refusal == "Not that."
+
+
 def test_responses_call_tools(server, upstream):
     upstream.answer = lambda body: (
         "Sunny." if body["messages"][-1]["role"] == "tool" else {"tool_calls": [CALL]}

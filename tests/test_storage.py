@@ -78,6 +78,13 @@ def test_the_index_changes_type_as_it_grows(monkeypatch):
     assert all(index.search(VECTORS[item], 1)[0][0] == item for item in range(0, 3000, 50))
 
 
+def test_a_large_index_that_is_loaded_from_a_small_first_batch_keeps_its_cosines(monkeypatch):
+    monkeypatch.setattr(indexes, "CLUSTERED_FROM", 1000)
+    index = indexes.VectorIndex(expected=3000)
+    index.add([0, 1], VECTORS[:2]), index.add(range(2, 3000), VECTORS[2:])
+    assert index.search(VECTORS[7], 1) == [(7, pytest.approx(1, abs=0.01))]
+
+
 @pytest.mark.parametrize("policy, kept", [("lru", "recent"), ("lfu", "popular"), ("svc", "costly")])
 def test_each_policy_keeps_what_it_values(serve, upstream, policy, kept):
     upstream.answer = lambda body: (

@@ -15,7 +15,11 @@ def search(
 ) -> dict[str, Found]:
     """What each search that was made found. With no earlier chunks there is one."""
     if not earlier:
-        return {query: retriever.search(query, access)}
+        # The first of several hops may say nothing of what is finally asked.
+        for asked in [query, *names_in(query)[:1]]:
+            if (found := retriever.search(asked, access)).chunks:
+                break
+        return {asked: found}
     searches: dict[str, Found] = {}
     for chunk in earlier[:FOLLOWED]:
         # The query says what to ask of each name; the question makes up for a vague one.

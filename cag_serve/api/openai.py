@@ -1,7 +1,6 @@
 """The routes that OpenAI's clients call."""
 
 import asyncio
-import base64
 import time
 from collections.abc import AsyncGenerator
 from dataclasses import replace
@@ -13,13 +12,13 @@ from starlette.requests import Request as Http
 from starlette.responses import Response
 
 from cag_serve.api import responses, wire
+from cag_serve.api.embeddings import Embeddings
 from cag_serve.api.render import Completion, cache_status, event_response, json_response
 from cag_serve.engines.base import Delta
 from cag_serve.errors import ApiError
 from cag_serve.reply import Reply
 from cag_serve.request import Message, Request
 from cag_serve.service import Service
-from cag_serve.workers import for_misses
 
 ALIAS = "cag"
 BODIES: dict[str, type[BaseModel]] = {
@@ -35,6 +34,7 @@ class OpenAiRoutes:
 
     def __init__(self, service: Service) -> None:
         self._service, self._started = service, int(time.time())
+        self._embeddings = Embeddings(service.embedder, service.settings.cache.embedder)
         self.router = APIRouter()
         self.handlers = dict(
             zip(BODIES, (self.chat, self.completions, self.responses, self.embeddings))
@@ -82,37 +82,9 @@ class OpenAiRoutes:
 
     async def embeddings(self, http: Http) -> Response:
         body = wire.validate(wire.EmbeddingBody, wire.parse_json(await http.body()))
-        texts, embedder = (
-            [body.input] if isinstance(body.input, str) else body.input,
-            self._service.embedder,
-        )
-        name = self._service.settings.cache.embedder
-        if body.model != name:
+        if body.model != self._embeddings.name:
             self._resolve(body.model)
-        limit = embedder.encoder.max_tokens - 2
-        counts = [
-            limit + 1 if len(t) > 50 * limit else embedder.encoder.count_tokens(t) for t in texts
-        ]
-        if not all(texts) or max(counts) > limit:
-            raise ApiError(400, f"Each input must hold 1 to {limit} tokens.", param="input")
-        size = -(-len(texts) // 2) if len(texts) > 8 else len(texts)
-        parts = (
-            for_misses.run(embedder.embed, texts[i : i + size]) for i in range(0, len(texts), size)
-        )
-        vectors = [vector for part in await asyncio.gather(*parts) for vector in part]
-        if body.dimensions not in (None, len(vectors[0])):
-            raise ApiError(400, f"{name} gives {len(vectors[0])} dimensions.", param="dimensions")
-        packed = body.encoding_format == "base64"
-        data = [
-            {
-                "object": "embedding",
-                "index": i,
-                "embedding": base64.b64encode(v.tobytes()).decode() if packed else v,
-            }
-            for i, v in enumerate(vectors)
-        ]
-        usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(counts))
-        return json_response({"object": "list", "data": data, "model": name, "usage": usage})
+        return json_response(await self._embeddings.create(body))
 
     async def models(self) -> Response:
         return json_response(

@@ -68,7 +68,8 @@ def as_chat(given: dict[str, Any]) -> dict[str, Any]:
             400, f"An input item, tool or format is incomplete: {error}", param="input"
         ) from None
     effort = (given.get("reasoning") or {}).get("effort")
-    return chat | {"max_tokens": given.get("max_output_tokens"), "reasoning_effort": effort}
+    limits = {"max_tokens": given.get("max_output_tokens"), "verbosity": text.get("verbosity")}
+    return chat | limits | {"reasoning_effort": effort}
 
 
 def _nested(flat: dict[str, Any], kind: str) -> dict[str, Any]:
@@ -151,6 +152,8 @@ class ResponseWriter:
         )
         status = "incomplete" if cut else "completed"
         output = [self._message([_text(choice.text)], status)] if choice.text else []
+        if refusal := choice.extra.get("refusal"):
+            output.append(self._message([{"type": "refusal", "refusal": refusal}], status))
         for call in choice.tool_calls.values():
             item = {
                 "type": "function_call",
@@ -164,7 +167,7 @@ class ResponseWriter:
             "output": output,
             "usage": {
                 "input_tokens": usage.prompt_tokens,
-                "input_tokens_details": {"cached_tokens": 0},
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
                 "output_tokens": usage.completion_tokens,
                 "output_tokens_details": {"reasoning_tokens": 0},
                 "total_tokens": usage.total,
@@ -209,7 +212,9 @@ class ResponseWriter:
         yield self._event(response["status"], response=response)
 
     def _closing(self, index: int, item: dict[str, Any], place: dict[str, Any]) -> Iterator[bytes]:
-        if item["type"] == "message":
+        if item["type"] == "message" and "refusal" in item["content"][0]:
+            yield self._event("output_item.added", output_index=index, item=item)
+        elif item["type"] == "message":
             yield self._event(
                 "output_text.done", text=item["content"][0]["text"], logprobs=[], **place
             )

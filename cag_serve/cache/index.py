@@ -72,7 +72,7 @@ def _empty(sample: Vectors, size: int) -> Any:
 
 class VectorIndex(Generic[T]):
     def __init__(self, expected: int = 0) -> None:
-        self._expected, self._tier = expected, _tier(expected)
+        self._expected, self._tier = expected, 0
         self._faiss: Any = None
         self._items: list[T | None] = []
         self._positions: dict[T, int] = {}
@@ -88,7 +88,9 @@ class VectorIndex(Generic[T]):
     def add(self, items: Sequence[T], vectors: Vectors) -> None:
         with self._lock:
             if self._faiss is None:
-                self._faiss = _empty(vectors, self._expected)
+                # Too few to train on would blur every vector: start exact, and rebuild later.
+                size = self._expected if len(vectors) >= CLUSTERED_FROM // 4 else 0
+                self._faiss, self._tier = _empty(vectors, size), _tier(size)
             self._faiss.add(vectors)
             for item in items:
                 self._forget(item)

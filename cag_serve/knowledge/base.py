@@ -55,7 +55,7 @@ class KnowledgeBase:
         ids = [row.id for row in await self._store.rows(select(documents.c.id))]
         await self._documents_changed(ids, self._changes.position)
         rows = await self._store.rows(select(invalidations).order_by(invalidations.c.version))
-        self.invalidations = [Invalidation(row.kind, row.value, row.version) for row in rows]
+        self.invalidations = [_order(row) for row in rows]
 
     async def revise(self, batch: Sequence[revisions.Revision]) -> list[str]:
         """Returns the changed ids once every replica has them. BM25 finds new chunks at once."""
@@ -98,8 +98,9 @@ class KnowledgeBase:
         await self._changes.everywhere()
 
     async def forget_invalidations(self, older_than: float) -> None:
-        old = invalidations.c.created < time.time() - older_than
-        await self._store.execute(invalidations.delete().where(old))
+        limit = time.time() - older_than
+        self.invalidations = [order for order in self.invalidations if order.created >= limit]
+        await self._store.execute(invalidations.delete().where(invalidations.c.created < limit))
 
     async def _embed(self, batch: list[Chunk]) -> bool:
         def embed(part: list[Chunk]) -> list[dict[str, Any]]:
@@ -163,8 +164,12 @@ class KnowledgeBase:
 
     async def _invalidated(self, ids: list[int], position: int) -> None:
         for row in await self._store.rows(select(invalidations).where(invalidations.c.id.in_(ids))):
-            order = Invalidation(row.kind, row.value, row.version)
+            order = _order(row)
             self.invalidations.append(order)
             self.version = position
             for listener in self.on_invalidation:
                 await listener(order)
+
+
+def _order(row: Row[Any]) -> Invalidation:
+    return Invalidation(row.kind, row.value, row.version, row.created)

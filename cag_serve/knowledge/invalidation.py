@@ -12,6 +12,7 @@ class Invalidation:
     kind: Kind
     value: str = ""
     version: int = 0
+    created: float = 0.0
 
     def covers(self, sources: Iterable[str]) -> bool:
         if self.kind == "source":

@@ -9,7 +9,6 @@ from cag_serve.text import lexicon
 SMALL_EDIT = 2  # words added and removed
 PROSE = 7  # content words
 _DIRECTIONS = ("to", "from", "than", "从", "到", "比")
-_LISTS = ({"and"}, {"or"})  # their members have no roles
 _IMPERSONAL = lexicon.CALENDAR | lexicon.QUANTITIES | {"not"}
 _POINTED = frozenset({"when", "where", "who", "why"})
 _OPEN_ENDED = frozenset({"what", "how", "much"})
@@ -74,7 +73,7 @@ def swapped(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
         between_a = set(a.tokens[a.tokens.index(first) + 1 : a.tokens.index(second)])
         between_a -= repeated
         between_b = set(b.tokens[start + 1 : end])
-        if between_a == between_b in _LISTS and not {first, second} & a.marks:
+        if between_a == between_b and _is_a_list({first, second}, between_a, a):
             continue
         if passive and not (between_a & between_b).intersection(_DIRECTIONS):
             continue
@@ -120,6 +119,13 @@ def says_more(wording: Fingerprint, question: Fingerprint) -> bool:
         or len(wording.words) > 1.25 * len(question.words) + 1
         or wording.payload not in ("", question.payload)
     )
+
+
+def _is_a_list(members: set[str], joined_by: set[str], text: Fingerprint) -> bool:
+    """ "Tea or coffee" and "Visa and Mastercard" have no order; "wash and dry" has."""
+    if joined_by == {"and"}:
+        return members <= text.names
+    return joined_by == {"or"} and not members & text.marks
 
 
 def _stances_differ(a: Fingerprint, b: Fingerprint) -> bool:

@@ -9,7 +9,8 @@ from cag_serve.text.words import search_terms, sentences, words
 Intent = Literal["compare", "summarise", "troubleshoot", "how_to", "fact"]
 
 _INTENTS: dict[Intent, str] = {
-    "compare": r"\b(compar\w+|differen\w+ between|differs?|versus|vs|both|in common|the same)\b"
+    "compare": r"\b(compar\w+|differen\w+ between|differs?|versus|vs|both|in common)\b"
+    r"|^(is|are|was|were|do|does|did)\b.* the same\b"
     r"|\b(which|who|more|less|\w+er|first)\b.* or .*\?|区别|比较|对比|相比",
     "summarise": r"\b(summar\w+|overview|outline|recap)\b|总结|概述|摘要",
     "troubleshoot": r"\b(troubleshoot\w*|fail\w*|errors?|broken|crash\w*|stuck|fix|not work\w*)\b"
