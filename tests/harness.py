@@ -182,9 +182,11 @@ class Calls:
     @property
     def client(self):
         if not hasattr(self, "_client"):
-            strict = {"_strict_response_validation": True, "max_retries": 0}
-            self._client = openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", **strict)
+            self._client = self.new_client(_strict_response_validation=True)
         return self._client
+
+    def new_client(self, **options):
+        return openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", max_retries=0, **options)
 
     def ask(self, question, *, before=(), stream=False, control=None, key=None, cag=None, **fields):
         messages = [*before, {"role": "user", "content": question}] if question else list(before)

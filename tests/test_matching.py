@@ -221,6 +221,13 @@ def test_the_cutoff_rises_when_audits_find_errors():
     assert 0 < 1 - cutoffs[1] < (1 - cutoffs[0]) / 2
 
 
+def test_one_early_error_does_not_stop_all_hits():
+    learned = Experience(0.005)
+    learned.add(Label("audit", False, [9]))
+    learned.refit(lambda label: False)
+    assert (1 - Experience(0.005).cutoff) / 3 < 1 - learned.cutoff < 1 - Experience(0.005).cutoff
+
+
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=60, unique=True), st.floats(0.001, 0.2))
 def test_hits_above_the_cutoff_are_within_the_budget(chances, budget):
     served = [chance for chance in chances if chance >= lowest_cutoff(chances, budget)]

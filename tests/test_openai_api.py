@@ -124,7 +124,7 @@ def test_tool_calls_pass_through_and_are_not_stored(server, upstream):
 
 def test_text_completions(server, upstream):
     upstream.answer = lambda body: body["prompt"].upper()
-    complete = server.client.completions.create
+    complete = server.new_client().completions.create
     assert complete(model="cag", prompt="a b").cag["cache"] == "miss"
     chunks = list(complete(model="cag", prompt="a b", stream=True))
     assert ("".join(c.choices[0].text for c in chunks), chunks[-1].cag["cache"]) == ("A B", "exact")
@@ -138,7 +138,7 @@ def test_embeddings_and_models(server):
     texts = [QUESTION, REWORDING, "Bananas are yellow."]
     a, b, c = (
         np.array(d.embedding)
-        for d in server.client.embeddings.create(model="cag", input=texts).data
+        for d in server.new_client().embeddings.create(model="cag", input=texts).data
     )
     assert a @ b > 0.9 > 0.3 > a @ c
     floats = server.client.embeddings.create(model="cag", input=QUESTION, encoding_format="float")

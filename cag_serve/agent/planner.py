@@ -69,11 +69,11 @@ class Planner:
         )
         choice, usage = await complete(self.engine, asking)
         try:
-            steps = _Reply.model_validate_json(choice.text).steps
+            plan = _Reply.model_validate_json(choice.text).steps
         except ValidationError:
             return InvalidPlan("the planner's reply is not a plan"), usage.total
         # Small models often start a search with a reference to itself.
-        return [s.filled({s.id: ""}) if s.tool == "search" else s for s in steps], usage.total
+        return [s.filled({s.id: ""}) if s.tool == "search" else s for s in plan], usage.total
 
 
 def _schema(tools: Mapping[str, Tool], collections: list[str], max_steps: int) -> dict[str, Any]:

@@ -93,8 +93,10 @@ class Experience:
     def _set_cutoff(self, audits: list[tuple[Label, bool]]) -> None:
         # If audits find more errors than the budget and chance allow, the models are off by as much.
         wrong, count = _weighted([(label.evidence[0], agreed) for label, agreed in audits])
-        at_least = interval(wrong, count, 0.8)[0]
-        budget = self.budget / max(1.0, at_least / (self.budget + self.floor))
+        allowed, budget = self.budget + self.floor, self.budget
+        if interval(wrong, count, 0.8)[0] > allowed:
+            # Damped: if one early error stopped all hits, no later audit could lift the ban.
+            budget /= (wrong + 3) / (count * allowed + 3)
         by_kind = defaultdict(list)
         for kind, evidence in list(self.recent):
             if kind in self.models:
