@@ -1,14 +1,17 @@
 """Rules that no score overrides. Each names why two texts differ, or returns None."""
 
 from collections import Counter
-from itertools import combinations
+from difflib import SequenceMatcher
+from itertools import combinations, permutations
 
 from cag_serve.matching.fingerprint import Fingerprint
 from cag_serve.text import lexicon
 
 SMALL_EDIT = 2  # words added and removed
+NEAR_COPY = 0.6  # the share of tokens that line up
 PROSE = 7  # content words
 _DIRECTIONS = ("to", "from", "than", "从", "到", "比")
+_RELATIONS = ("after", "before", "than", "by")
 _IMPERSONAL = lexicon.CALENDAR | lexicon.QUANTITIES | {"not"}
 _POINTED = frozenset({"when", "where", "who", "why"})
 _OPEN_ENDED = frozenset({"what", "how", "much"})
@@ -25,6 +28,8 @@ def conflict(a: Fingerprint, b: Fingerprint) -> str | None:
         return "the text filled into a template differs"
     if _asks_differ(a.asks, b.asks):
         return "another kind of question"
+    if _takes_anothers_place(a, b):
+        return "the same words in other roles"
     if not terse:  # long and reworded throughout: words move and change for style alone
         named = a.names | a.marks
         return "the same words in other roles" if swapped(a, b, among=named) else None
@@ -60,6 +65,10 @@ def swapped(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
     turned = _follows(a, "to") & _follows(b, "from") | _follows(a, "from") & _follows(b, "to")
     if turned & among:
         return True
+    for relation in _RELATIONS:  # "Ali left after Bo" and "after Ali, Bo left"
+        objects = [_follows(text, relation) & a.words & b.words & among for text in (a, b)]
+        if all(objects) and objects[0].isdisjoint(objects[1]):
+            return True
     repeated = {token for text in (a, b) for token, n in Counter(text.tokens).items() if n > 1}
     shared = [token for token in a.tokens if token in (among & b.words) - repeated]
     repeated &= a.words
@@ -75,7 +84,8 @@ def swapped(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
         between_b = set(b.tokens[start + 1 : end])
         if between_a == between_b and _is_a_list({first, second}, between_a, a):
             continue
-        if passive and not (between_a & between_b).intersection(_DIRECTIONS):
+        across_by = passive and "by" in between_a | between_b
+        if across_by and not (between_a & between_b).intersection(_DIRECTIONS):
             continue
         if between_a & between_b or (
             between_a & a.words - b.words and between_b & b.words - a.words
@@ -119,6 +129,20 @@ def says_more(wording: Fingerprint, question: Fingerprint) -> bool:
         or len(wording.words) > 1.25 * len(question.words) + 1
         or wording.payload not in ("", question.payload)
     )
+
+
+def _takes_anothers_place(a: Fingerprint, b: Fingerprint) -> bool:
+    """Whether, in a near-copy, a word is replaced at one spot and replaces another elsewhere."""
+    alignment = SequenceMatcher(None, a.tokens, b.tokens, autojunk=False)
+    if alignment.ratio() < NEAR_COPY:
+        return False
+    spots = [
+        (a.words.intersection(a.tokens[i:j]), b.words.intersection(b.tokens[k:m]))
+        for change, i, j, k, m in alignment.get_opcodes()
+        if change == "replace"
+    ]
+    replaced = [(old, new) for old, new in spots if old and new]
+    return any(old & new for (old, _), (_, new) in permutations(replaced, 2))
 
 
 def _is_a_list(members: set[str], joined_by: set[str], text: Fingerprint) -> bool:
