@@ -32,12 +32,20 @@ def xquad(data, seed, language):
     return [Row(row.question, row.answer, row.answer) for row in rows]
 
 
+def new_topics(data, seed):
+    """Half of BANKING77's labels, then the rest: near neighbours that the cache has never seen."""
+    rows = banking(data, seed=seed)
+    later = set(shuffled(sorted({row.label for row in rows}), seed)[::2])
+    return sorted(rows, key=lambda row: row.label in later)
+
+
 STREAMS = {
     "banking": lambda data, seed: banking(data, seed=seed),
     "banking-varied": lambda data, seed: banking(data, varied=True, seed=seed),
     "banking-300-a-day": lambda data, seed: banking(data, seed=seed),
     "clinc": clinc,
     "switch": lambda data, seed: banking(data, seed=seed)[:6000] + clinc(data, seed)[:6000],
+    "new-topics": new_topics,
     "xquad": lambda data, seed: xquad(data, seed, "en"),
     "xquad-zh": lambda data, seed: xquad(data, seed, "zh"),
     "gptcache": lambda data, seed: pairs(lines(data / "gptcache_mock.jsonl")),

@@ -221,6 +221,19 @@ def test_the_cutoff_rises_when_audits_find_errors():
     assert 0 < 1 - cutoffs[1] < (1 - cutoffs[0]) / 2
 
 
+def test_a_run_of_wrong_votes_lowers_confidence_at_once_and_until_it_ends():
+    learned, clear = Experience(0.01), [0.9, 0, 0.2, 0.8, 0.8, 0.5, 0.9, 0.9, 0.6]
+
+    def chance_after(agreed, labels):
+        for _ in range(labels):
+            learned.add(Label("vote", agreed, clear))
+        return learned.chance("vote", clear)
+
+    chance_after(True, 500), learned.refit(lambda label: False)
+    assert chance_after(False, 1) > 0.99 and chance_after(False, 4) < 0.95
+    assert chance_after(True, 60) > 0.99
+
+
 def test_one_early_error_does_not_stop_all_hits():
     learned = Experience(0.005)
     learned.add(Label("audit", False, [9]))

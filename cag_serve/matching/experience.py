@@ -3,15 +3,17 @@
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from cag_serve.matching.risk import RiskModel, interval, lowest_cutoff, predictable
+from cag_serve.matching.risk import RiskModel, interval, lowest_cutoff, overconfidence, predictable
 from cag_serve.matching.vote import Whitening
 
 LABELS_KEPT = 4000  # of each kind
 AUDITS_COUNTED = 1000
+WATCHED = 60  # the latest labels, which show a change of topic long before audits do
 RECENT = 1500  # would-be hits that the cut-off is set on
 
 # The ways to a hit, each with the weights that hold until labels say otherwise.
@@ -46,17 +48,19 @@ class Experience:
         self.labels: defaultdict[str, deque[Label]] = defaultdict(lambda: deque(maxlen=LABELS_KEPT))
         self.recent: deque[tuple[str, list[float]]] = deque(maxlen=RECENT)
         self.count = self.fitted_at = self.whitened_at = 0
-        self.floor = 0.0
+        self.floor = self.surprise = 0.0
 
     def chance(self, kind: str, evidence: list[float]) -> float:
         model = self.models.get(kind)
-        return float(model.chance(evidence)[0]) if model else 0.0
+        return float(model.chance(evidence, self.surprise * (kind == "vote"))[0]) if model else 0.0
 
     def add(self, label: Label) -> None:
         self.labels[label.kind].append(label)
         self.count += 1
         if label.kind != "vote" and not label.agreed and (label.confidence or 0) >= self.cutoff:
             self.fitted_at = -LABELS_KEPT  # a wrong hit is acted on at once
+        if label.kind == "vote" and "vote" in self.models:
+            self._watch_for_drift()
 
     def forget(self, kind: str) -> None:
         self.labels.pop(kind, None)
@@ -89,6 +93,13 @@ class Experience:
 
     def measured_error(self) -> dict[str, Any]:
         return error_report(self.audits) | {"cutoff": self.cutoff, "judge_floor": self.floor}
+
+    def _watch_for_drift(self) -> None:
+        """A new topic has no rivals in the cache yet, so its questions look surer than they are."""
+        latest = list(islice(reversed(self.labels["vote"]), WATCHED))
+        chances = self.models["vote"].chance(np.array([label.evidence for label in latest]))
+        right = sum(label.agreed for label in latest)
+        self.surprise = overconfidence(chances * (1 - self.floor), right)
 
     def _set_cutoff(self, audits: list[tuple[Label, bool]]) -> None:
         # If audits find more errors than the budget and chance allow, the models are off by as much.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 from scipy.special import betaincinv, expit
 
 Array = NDArray[np.float64]
@@ -26,11 +26,13 @@ class RiskModel:
     def prior(cls, weights: Sequence[float], spreads: Sequence[float]) -> "RiskModel":
         return cls(np.array(weights, float), np.diag(np.square(np.array(spreads, float))))
 
-    def chance(self, evidence: Sequence[float] | Array) -> Array:
+    def chance(self, evidence: Sequence[float] | Array, lowered_by: float = 0.0) -> Array:
         """Drawn towards a half where the labels say little."""
         rows = _with_intercept(evidence)
         doubt = ((rows @ self.covariance) * rows).sum(1)
-        return np.asarray(expit(rows @ self.weights / np.sqrt(1 + math.pi * doubt / 8)))
+        return np.asarray(
+            expit(rows @ self.weights / np.sqrt(1 + math.pi * doubt / 8) - lowered_by)
+        )
 
     def updated(self, evidence: Array, agreed: NDArray[np.bool_], floor: float) -> "RiskModel":
         """The posterior, for a judge that misses the share `floor` of true matches."""
@@ -48,6 +50,15 @@ class RiskModel:
         right = expit(rows @ weights)
         information = (1 - floor) * right * (1 - right) ** 2 / (1 - right * (1 - floor) + 1e-12)
         return RiskModel(weights, np.linalg.inv(precision + (rows.T * information) @ rows))
+
+
+def overconfidence(chances: Array, right: int) -> float:
+    """By how many logits `chances` were too high, if `right` is fewer than luck can explain."""
+    spread = math.sqrt((chances * (1 - chances)).sum())
+    if chances.sum() - right <= 3 * spread + 1:
+        return 0.0
+    logits = np.array([logit(chance) for chance in chances])
+    return float(brentq(lambda shift: expit(logits - shift).sum() - right - 0.5, 0, 30))
 
 
 def predictable(budget: float) -> float:
