@@ -55,9 +55,7 @@ def same_words(a: Fingerprint, b: Fingerprint) -> bool:
 
 def opposed(only_a: frozenset[str], only_b: frozenset[str]) -> bool:
     """Whether a word that only one text has is the opposite of one that only the other has."""
-    return _contrast(only_a, only_b, lexicon.CONTRASTS) or any(
-        _roots(x) & _roots(y) for x in only_a for y in only_b
-    )
+    return _contrast(only_a, only_b, lexicon.CONTRASTS) or bool(_roots(only_a) & _roots(only_b))
 
 
 def swapped(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
@@ -162,7 +160,8 @@ def _speakers_swapped(a: Fingerprint, b: Fingerprint) -> bool:
 
 
 def _contrast(a: frozenset[str], b: frozenset[str], groups: list[frozenset[str]]) -> bool:
-    return any((a - b) & group and (b - a) & group for group in groups)
+    only_a, only_b = a - b, b - a
+    return any(only_a & group and only_b & group for group in groups)
 
 
 def _counted_marks(text: Fingerprint) -> Counter[str]:
@@ -184,9 +183,9 @@ def _is_past(text: Fingerprint) -> bool:
     return not lexicon.PAST.isdisjoint(text.tokens)
 
 
-def _roots(word: str) -> set[str]:
-    stripped = (word.removeprefix(prefix) for prefix in lexicon.OPPOSING_PREFIXES)
-    return {word} | {root for root in stripped if len(root) >= 3}
+def _roots(words: frozenset[str]) -> frozenset[str]:
+    stripped = {word.removeprefix(p) for word in words for p in lexicon.OPPOSING_PREFIXES}
+    return words | {root for root in stripped if len(root) >= 3}
 
 
 def _follows(text: Fingerprint, word: str) -> set[str]:
