@@ -251,10 +251,6 @@ class Settings(Section):
         except ValidationError as error:
             raise StartError(f"bad setting: {describe(error)}") from None
 
-    @classmethod
-    def from_config(cls, path: Path) -> Self:
-        return cls.from_args(read_config(path)["applications"][0].get("args") or {})
-
     @property
     def database(self) -> str:
         if self.database_url:

@@ -30,6 +30,9 @@ from cag_serve.settings import Settings
 
 TESTS = Path(__file__).parent
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_FIELDS = {"sure": {"type": "boolean"}, "answer": {"type": "string"}}
+_SCHEMA = {"type": "object", "properties": _FIELDS, "required": list(_FIELDS)}
+SURE_ANSWER = {"type": "json_schema", "json_schema": {"name": "s", "schema": _SCHEMA}}
 
 
 def until(condition, seconds=30):

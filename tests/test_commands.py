@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from harness import last_message, until
 
+from cag_serve.cli import settings_from
 from cag_serve.commands.logs import Row, read_log
 from cag_serve.errors import StartError
 from cag_serve.settings import Settings
@@ -81,7 +82,7 @@ def test_a_bad_row_is_named_by_its_line(tmp_path, reader, name, content):
     ids=lambda p: p.name,
 )
 def test_the_shipped_configs_are_valid(config):
-    assert Settings.from_config(config).knowledge.sources == [Path("docs")]
+    assert settings_from(config).knowledge.sources == [Path("docs")]
 
 
 def test_the_docs_name_every_setting():

@@ -5,7 +5,7 @@ import json
 import openai
 import pytest
 import torch
-from harness import SMALL_MODEL, Server, until
+from harness import SMALL_MODEL, SURE_ANSWER, Server, until
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -187,15 +187,7 @@ def test_logprobs_of_a_hit_are_the_models_own(local):
 
 def test_wrap_puts_the_answer_in_the_clients_schema(local):
     pin(local, "Battery?", 'It holds 4422 mAh "typical".\n电池')
-    properties = {"sure": {"type": "boolean"}, "answer": {"type": "string"}}
-    form = {
-        "type": "json_schema",
-        "json_schema": {
-            "name": "s",
-            "schema": {"type": "object", "properties": properties, "required": list(properties)},
-        },
-    }
-    asked = local.ask("Battery?", response_format=form, cag={"wrap": "answer"})
+    asked = local.ask("Battery?", response_format=SURE_ANSWER, cag={"wrap": "answer"})
     wrapped = json.loads(asked.text)
     assert (asked.cache, wrapped["answer"], type(wrapped["sure"])) == (
         "exact",
@@ -203,7 +195,7 @@ def test_wrap_puts_the_answer_in_the_clients_schema(local):
         bool,
     )
     with pytest.raises(openai.BadRequestError, match="cag.wrap"):
-        local.ask("Battery?", response_format=form, cag={"wrap": "other"})
+        local.ask("Battery?", response_format=SURE_ANSWER, cag={"wrap": "other"})
 
 
 @pytest.mark.parametrize("mode", ["logit_bias", "constrained"])

@@ -148,6 +148,14 @@ def test_embeddings_and_models(server):
         server.ask(QUESTION, model="another")
 
 
+def test_too_many_texts_waiting_to_be_embedded_get_a_503(server, monkeypatch):
+    monkeypatch.setattr(embeddings, "MAX_WAITING", 2)
+    status, _, headers = server.http("POST", "/v1/embeddings", {"input": ["a", "b", "c"]})
+    assert status == 503 and headers["Retry-After"]
+    for _ in range(2):
+        assert len(server.call("POST", "/v1/embeddings", {"input": ["a", "b"]})["data"]) == 2
+
+
 def test_responses_share_the_cache_and_stream(server):
     text = server.ask(QUESTION).text
     response = server.client.responses.create(model="cag", input=REWORDING)

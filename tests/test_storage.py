@@ -23,6 +23,24 @@ def test_the_migrations_build_the_schema(tmp_path):
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
+def test_labels_of_the_first_schema_still_teach(serve, tmp_path):
+    server = serve()
+    server.ask("What is a llama?"), server.stop()
+    with sqlite3.connect(tmp_path / "data" / "cag.db") as database:
+        database.execute("UPDATE alembic_version SET version_num = '0001'")
+        database.executemany(
+            "INSERT INTO labels (tenant, created, kind, models, agreed, evidence)"
+            " VALUES ('default', 1, 'crowded', ?, 0, '[0.1, 0.2, 0.3, 1.1, false, true]')",
+            [[server.settings.cache.embedder]] * 10,
+        )
+    database.close()
+    server, evidence = serve(), [0.1, 0.2, 0.3, 1.1, 0.5, False, True]
+    learned = server.service.learner.of("default")
+    assert [label.evidence for label in learned.labels["crowded"]] == [evidence] * 10
+    assert learned.chance("crowded", evidence) < 0.5
+    assert server.ask("What is a llama?").cache == "exact"
+
+
 def test_a_corrupt_or_newer_database_stops_the_start_and_is_left_alone(serve, tmp_path):
     serve().stop()
     file = tmp_path / "data" / "cag.db"

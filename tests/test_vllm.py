@@ -9,7 +9,7 @@ from pathlib import Path
 
 import openai
 import pytest
-from harness import SMALL_MODEL, RayServer
+from harness import SMALL_MODEL, SURE_ANSWER, RayServer
 from test_local_engine import AWKWARD, CAPITAL, pin
 
 pytestmark = pytest.mark.vllm
@@ -76,16 +76,8 @@ def test_logprobs_and_wrap(vllm):
         "".join(t.token for t in tokens) == "It holds 4422 mAh."
         and sum(t.logprob for t in tokens) < -5
     )
-    properties = {"answer": {"type": "string"}, "sure": {"type": "boolean"}}
-    form = {
-        "type": "json_schema",
-        "json_schema": {
-            "name": "s",
-            "schema": {"type": "object", "properties": properties, "required": list(properties)},
-        },
-    }
     assert (
-        json.loads(vllm.ask("Battery?", response_format=form, cag={"wrap": "answer"}).text)[
+        json.loads(vllm.ask("Battery?", response_format=SURE_ANSWER, cag={"wrap": "answer"}).text)[
             "answer"
         ]
         == "It holds 4422 mAh."
