@@ -8,6 +8,8 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cag_serve.api import embeddings
+
 QUESTION, REWORDING = "How do I reset my password?", "How can I reset my password?"
 USER = {"role": "user", "content": QUESTION}
 CALL = {
