@@ -230,8 +230,9 @@ def test_a_run_of_wrong_votes_lowers_confidence_at_once_and_until_it_ends():
         return learned.chance("vote", clear)
 
     chance_after(True, 500), learned.refit(lambda label: False)
-    assert chance_after(False, 1) > 0.99 and chance_after(False, 4) < 0.95
-    assert chance_after(True, 60) > 0.99
+    usual = learned.chance("vote", clear)
+    assert chance_after(False, 1) == usual > 0.98 and chance_after(False, 8) < 0.9
+    assert chance_after(True, 60) == usual
 
 
 def test_one_early_error_does_not_stop_all_hits():
