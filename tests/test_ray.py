@@ -58,7 +58,8 @@ def test_serve_run_with_the_shipped_config(upstream, docs):
             return server.http("GET", "/health")[0] == 200
 
     with tempfile.TemporaryDirectory(dir="/tmp") as home:
-        environment = os.environ | local_ray_environment(Path(home)) | {"HOME": home}
+        alone = {"HOME": home, "RAY_ADDRESS": "local"}  # or it joins the last `ray start`
+        environment = os.environ | local_ray_environment(Path(home)) | alone
         command = [Path(sys.executable).with_name("serve"), "run", "cag.yaml"]
         process = subprocess.Popen(
             command, cwd=docs.parent, env=environment, start_new_session=True
