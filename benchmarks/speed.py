@@ -249,7 +249,7 @@ async def main(folder):
     global session
     rows = banking(args.data)
     upstream, questions = Upstream(rows), [row.question for row in rows]
-    stored, unseen = questions[: args.entries], questions[args.entries : args.entries + 2500]
+    stored, unseen = questions[: args.entries], questions[args.entries : args.entries + 6000]
     await upstream.start()
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0), headers={"Authorization": f"Bearer {KEY}"}

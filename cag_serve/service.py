@@ -202,6 +202,7 @@ class Service:
             self.table.save_vector(wording, vector)
         self.eviction.make_room(self.clock())
         await self.learner.load()
+        await for_upkeep.run(self.matcher.prepare)
         await self.planning.start()
         await self.changes.catch_up()
 

@@ -19,6 +19,7 @@ CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_coun
 class Pool(ThreadPoolExecutor):
     def __init__(self, name: str, threads: int, niceness: int = 0) -> None:
         super().__init__(threads, name, initializer=_lower_priority, initargs=(niceness,))
+        self.threads = threads
 
     def run(self, work: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
         return asyncio.get_running_loop().run_in_executor(self, copy_context().run, work, *args)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,12 +9,14 @@ from typing import Any
 import orjson
 from cachetools import LRUCache
 
+from cag_serve.batches import Batches
 from cag_serve.cache import scope
 from cag_serve.cache.coherency import Coherency
 from cag_serve.cache.entries import NEVER, Entry, Wording, digest_of_answer, pseudonym
 from cag_serve.cache.eviction import Eviction
 from cag_serve.cache.expiry import lifetime
 from cag_serve.cache.table import EntryTable
+from cag_serve.encoders.base import Vectors
 from cag_serve.errors import ApiError
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.matching.learner import Learner, Lesson
@@ -73,6 +74,7 @@ class Cache:
     eviction: Eviction
     clock: Callable[[], float]
     _asked: LRUCache[int, int] = field(default_factory=lambda: LRUCache(GHOSTS))
+    _lookups: Batches = field(default_factory=lambda: Batches(for_hits))
 
     def begin(self, request: Request) -> Lookup:
         """A request's place in the cache, before any search."""
@@ -198,18 +200,15 @@ class Cache:
         if scope_id not in self.table.indexes:
             lookup.reason = "nothing similar"
             return None
-        give_up = time.monotonic() + self.settings.cache.lookup_deadline
+        learned = self.learner.of(request.tenant)
 
-        def match() -> Match:
-            if time.monotonic() > give_up:
-                raise TimeoutError
-            learned = self.learner.of(request.tenant)
+        def match(vector: Vectors | None) -> Match:
             return self.matcher.match(
-                lookup.question, scope_id, learned, lambda w: not self._why_not(w, request)
+                lookup.question, vector, scope_id, learned, lambda w: not self._why_not(w, request)
             )
 
         async with asyncio.timeout(self.settings.cache.lookup_deadline):
-            lookup.match = await for_hits.run(match)
+            lookup.match = await self._lookups.run(lookup.question, self.matcher.vector_of, match)
         lookup.matched, lookup.reason = True, lookup.match.reason
         return lookup.match.hit
 

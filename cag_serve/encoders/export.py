@@ -6,11 +6,17 @@ import warnings
 from pathlib import Path
 
 import torch
+from onnx import TensorProto
 from onnxruntime.quantization import QuantType, quantize_dynamic
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from onnxruntime.transformers.fusion_options import FusionOptions
+from onnxruntime.transformers.optimizer import optimize_model
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, PreTrainedConfig
 
 from cag_serve.encoders.base import Kind
 from cag_serve.encoders.onnx import FACTS_FILE, MODEL_FILE
+
+# Their classifiers read only the first token, and each layer ends with two layer norms.
+_BERTS = ("bert", "distilbert", "roberta", "xlm-roberta")
 
 
 class _Graph(torch.nn.Module):
@@ -40,6 +46,8 @@ def export(source: str, kind: Kind, folder: Path) -> None:
         tokenizer = AutoTokenizer.from_pretrained(source)
         max_tokens = min(tokenizer.model_max_length, 512)
         labels = [label for _, label in sorted(model.config.id2label.items())]
+        if model.config.model_type in _BERTS:
+            _drop_unread_tokens(model)
 
     sample = tokenizer(["a padded row", "and a longer row beside it"], padding=True)
     names = list(sample)
@@ -56,6 +64,7 @@ def export(source: str, kind: Kind, folder: Path) -> None:
             opset_version=17,
             dynamo=False,
         )
+        _fuse_attention(full, model.config)
         # Seven-bit weights do not saturate on processors without VNNI.
         quantize_dynamic(
             full,
@@ -63,7 +72,23 @@ def export(source: str, kind: Kind, folder: Path) -> None:
             weight_type=QuantType.QInt8,
             per_channel=True,
             reduce_range=True,
+            extra_options={"DefaultTensorType": TensorProto.FLOAT},  # of the fused nodes
         )
     tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
     facts = {"max_tokens": max_tokens, "labels": labels}
     (folder / FACTS_FILE).write_text(json.dumps(facts))
+
+
+def _drop_unread_tokens(model: torch.nn.Module) -> None:
+    """After the last attention, no other token can reach the first."""
+    norms = [part for part in model.modules() if isinstance(part, torch.nn.LayerNorm)]
+    norms[-2].register_forward_hook(lambda norm, given, states: states[:, :1])
+
+
+def _fuse_attention(file: Path, config: PreTrainedConfig) -> None:
+    options = FusionOptions("bert")
+    options.enable_skip_layer_norm = options.enable_embed_layer_norm = False  # slower on a CPU
+    options.enable_bias_gelu = False  # the quantised product before it adds the bias
+    options.enable_shape_inference = False
+    sizes = config.num_attention_heads, config.hidden_size
+    optimize_model(str(file), "bert", *sizes, options, opt_level=0).save_model_to_file(str(file))

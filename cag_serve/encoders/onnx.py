@@ -25,7 +25,11 @@ class OnnxEncoder(Encoder):
         options = onnxruntime.SessionOptions()
         # Requests supply the parallelism; a thread pool of its own would spin against theirs.
         options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(folder / MODEL_FILE, options)
+        self._session = onnxruntime.InferenceSession(
+            folder / MODEL_FILE,
+            options,
+            disabled_optimizers=["SkipLayerNormFusion"],  # three times slower than its parts
+        )
         self._inputs = [feed.name for feed in self._session.get_inputs()]
 
     def __call__(self, texts: Sequence[Text]) -> Vectors:

@@ -58,6 +58,7 @@ _PAYLOAD = re.compile(r"(?::\s|：|\n)\s*(\S.*)", re.S)
 _QUESTION_WORDS = frozenset({"what", "when", "where", "who", "why", "how", "much"})
 _STANCES = re.compile(r"\b(?:my|your|can|should|must|has|have)\b")
 _SPEAKERS = re.compile(r"\b(?:you|i|me)\b")
+_NONE = frozenset[str]()  # shared, since most of a fingerprint's sets are empty
 _CHINESE_NAMES = ("nr", "ns", "nt", "nz")
 _CHINESE_MARK = re.compile("^[不没未无非别勿]|[零一二两三四五六七八九十百千万亿]")
 
@@ -66,6 +67,7 @@ _CHINESE_MARK = re.compile("^[不没未无非别勿]|[零一二两三四五六�
 class Fingerprint:
     text: str  # with the glossary applied
     tokens: tuple[str, ...]  # in order, without fillers
+    features: frozenset[str]  # the same, as a set
     words: frozenset[str]  # the tokens that say what it is about
     marks: frozenset[str]  # numbers, units, dates, codes, symbols, quotations, negation
     names: frozenset[str]  # written with a capital
@@ -76,10 +78,6 @@ class Fingerprint:
     asks: frozenset[str]
     payload: str  # what follows a colon or a line break: the slot of a template
     sentences: int
-
-    @property
-    def features(self) -> frozenset[str]:
-        return frozenset(self.tokens)
 
     @property
     def opening(self) -> str:
@@ -119,16 +117,17 @@ class Fingerprinter:
         payload = _PAYLOAD.search(text)
 
         def of_kind(*wanted: str) -> frozenset[str]:
-            return frozenset(token for token, kind in kinds if kind in wanted)
+            return frozenset([token for token, kind in kinds if kind in wanted]) or _NONE
 
         return Fingerprint(
             text=text,
             tokens=tokens,
+            features=frozenset(tokens),
             words=of_kind("word", "name", "rare", "mark"),
             marks=of_kind("mark"),
             names=of_kind("name"),
             rare=of_kind("rare"),
-            stances=frozenset(_STANCES.findall(plain.lower())),
+            stances=frozenset(_STANCES.findall(plain.lower())) or _NONE,
             speakers=tuple(dict.fromkeys(w == "you" for w in _SPEAKERS.findall(plain.lower()))),
             cased=of_kind("cased"),
             asks=_asks(parts, tokens),

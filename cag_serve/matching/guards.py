@@ -1,17 +1,13 @@
 """Rules that no score overrides. Each names why two texts differ, or returns None."""
 
 from collections import Counter
-from difflib import SequenceMatcher
-from itertools import combinations, permutations
 
 from cag_serve.matching.fingerprint import Fingerprint
+from cag_serve.matching.roles import displaced, swapped
 from cag_serve.text import lexicon
 
 SMALL_EDIT = 2  # words added and removed
-NEAR_COPY = 0.6  # the share of tokens that line up
 PROSE = 7  # content words
-_DIRECTIONS = ("to", "from", "than", "从", "到", "比")
-_RELATIONS = ("after", "before", "than", "by")
 _IMPERSONAL = lexicon.CALENDAR | lexicon.QUANTITIES | {"not"}
 _POINTED = frozenset({"when", "where", "who", "why"})
 _OPEN_ENDED = frozenset({"what", "how", "much"})
@@ -28,11 +24,9 @@ def conflict(a: Fingerprint, b: Fingerprint) -> str | None:
         return "the text filled into a template differs"
     if _asks_differ(a.asks, b.asks):
         return "another kind of question"
-    if _takes_anothers_place(a, b):
-        return "the same words in other roles"
     if not terse:  # long and reworded throughout: words move and change for style alone
-        named = a.names | a.marks
-        return "the same words in other roles" if swapped(a, b, among=named) else None
+        moved = displaced(a, b, among=a.words) or swapped(a, b, among=a.names | a.marks)
+        return "the same words in other roles" if moved else None
     if not (a.rare <= b.words and b.rare <= a.words):
         return "a name or unit differs"
     if opposed(a.features - b.features, b.features - a.features) or _stances_differ(a, b):
@@ -56,42 +50,6 @@ def same_words(a: Fingerprint, b: Fingerprint) -> bool:
 def opposed(only_a: frozenset[str], only_b: frozenset[str]) -> bool:
     """Whether a word that only one text has is the opposite of one that only the other has."""
     return _contrast(only_a, only_b, lexicon.CONTRASTS) or bool(_roots(only_a) & _roots(only_b))
-
-
-def swapped(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
-    """Whether two words trade places: "Leeds to York", "York to Leeds". A moved phrase is fine."""
-    turned = _follows(a, "to") & _follows(b, "from") | _follows(a, "from") & _follows(b, "to")
-    if turned & among:
-        return True
-    for relation in _RELATIONS:  # "Ali left after Bo" and "after Ali, Bo left"
-        objects = [_follows(text, relation) & a.words & b.words & among for text in (a, b)]
-        if all(objects) and objects[0].isdisjoint(objects[1]):
-            return True
-    repeated = {token for text in (a, b) for token, n in Counter(text.tokens).items() if n > 1}
-    shared = [token for token in a.tokens if token in (among & b.words) - repeated]
-    repeated &= a.words
-    passive = ("by" in a.tokens) != ("by" in b.tokens)
-    if passive and _agent_keeps_its_place(a, b, shared):
-        return True
-    for first, second in combinations(shared, 2):
-        start, end = b.tokens.index(second), b.tokens.index(first)
-        if start > end:
-            continue
-        between_a = set(a.tokens[a.tokens.index(first) + 1 : a.tokens.index(second)])
-        between_a -= repeated
-        between_b = set(b.tokens[start + 1 : end])
-        if between_a == between_b and _is_a_list({first, second}, between_a, a):
-            continue
-        across_by = passive and "by" in between_a | between_b
-        if across_by and not (between_a & between_b).intersection(_DIRECTIONS):
-            continue
-        if between_a & between_b or (
-            between_a & a.words - b.words and between_b & b.words - a.words
-        ):
-            return True
-        if not between_a and not between_b and _compound_turned(a, b, first, second):
-            return True
-    return False
 
 
 def echoes(question: Fingerprint, answer: Fingerprint) -> frozenset[str]:
@@ -127,27 +85,6 @@ def says_more(wording: Fingerprint, question: Fingerprint) -> bool:
         or len(wording.words) > 1.25 * len(question.words) + 1
         or wording.payload not in ("", question.payload)
     )
-
-
-def _takes_anothers_place(a: Fingerprint, b: Fingerprint) -> bool:
-    """Whether, in a near-copy, a word is replaced at one spot and replaces another elsewhere."""
-    alignment = SequenceMatcher(None, a.tokens, b.tokens, autojunk=False)
-    if alignment.ratio() < NEAR_COPY:
-        return False
-    spots = [
-        (a.words.intersection(a.tokens[i:j]), b.words.intersection(b.tokens[k:m]))
-        for change, i, j, k, m in alignment.get_opcodes()
-        if change == "replace"
-    ]
-    replaced = [(old, new) for old, new in spots if old and new]
-    return any(old & new for (old, _), (_, new) in permutations(replaced, 2))
-
-
-def _is_a_list(members: set[str], joined_by: set[str], text: Fingerprint) -> bool:
-    """ "Tea or coffee" and "Visa and Mastercard" have no order; "wash and dry" has."""
-    if joined_by == {"and"}:
-        return members <= text.names
-    return joined_by == {"or"} and not members & text.marks
 
 
 def _stances_differ(a: Fingerprint, b: Fingerprint) -> bool:
@@ -186,25 +123,3 @@ def _is_past(text: Fingerprint) -> bool:
 def _roots(words: frozenset[str]) -> frozenset[str]:
     stripped = {word.removeprefix(p) for word in words for p in lexicon.OPPOSING_PREFIXES}
     return words | {root for root in stripped if len(root) >= 3}
-
-
-def _follows(text: Fingerprint, word: str) -> set[str]:
-    return {after for token, after in zip(text.tokens, text.tokens[1:]) if token == word}
-
-
-def _agent_keeps_its_place(a: Fingerprint, b: Fingerprint, shared: list[str]) -> bool:
-    """ "A pays B" and "A is paid by B"."""
-    agents = (_follows(a, "by") | _follows(b, "by")).intersection(shared) - a.marks
-    return bool(agents) and shared == sorted(shared, key=b.tokens.index)
-
-
-def _compound_turned(a: Fingerprint, b: Fingerprint, first: str, second: str) -> bool:
-    """ "Milk chocolate" and "chocolate milk", but not "sort a list" and "a list is sorted"."""
-    if (first in a.marks) != (second in a.marks):
-        return False
-
-    def adjacent(text: Fingerprint, left: str, right: str) -> bool:
-        words = text.text.lower().split()
-        return any(x.startswith(left) and y.startswith(right) for x, y in zip(words, words[1:]))
-
-    return adjacent(a, first, second) and adjacent(b, second, first)

@@ -2,9 +2,8 @@
 
 import math
 import re
-from difflib import SequenceMatcher
 
-from cag_serve.matching import guards
+from cag_serve.matching import guards, roles
 from cag_serve.matching.embedder import Embedder
 from cag_serve.matching.entailment import Entailment, differing_parts
 from cag_serve.matching.fingerprint import Fingerprint, Fingerprinter
@@ -29,21 +28,14 @@ class Judge:
         return not (says_little(a.text) or says_little(b.text)) and self.same(a.text, b.text)
 
     def same(self, a: str, b: str) -> bool:
+        return self.verdict(a, b) is True
+
+    def verdict(self, a: str, b: str) -> bool | None:
+        """None for answers that are not shown to be the same, yet too alike to be called different."""
         a, b = sorted((a.strip(), b.strip()))
         return a == b or (max(len(a), len(b)) <= LONGEST and self._compare(a, b))
 
-    def is_in_doubt(self, a: str, b: str) -> bool:
-        """Whether two answers not found the same are too alike to be called different."""
-        if max(len(a), len(b)) > LONGEST or not self._embedder.knows_script(a + b):
-            return False
-        a, b = differing_parts(a, b)
-        ours, theirs = self._prints.of_answer(a), self._prints.of_answer(b)
-        if _overlap(ours, theirs) < 0.45 or _facts_differ(ours, theirs):
-            return False
-        cosine = self._embedder.vector(a) @ self._embedder.vector(b)
-        return bool(cosine >= 0.62) and not _is_near_copy(ours, theirs)
-
-    def _compare_texts(self, a: str, b: str) -> bool:
+    def _compare_texts(self, a: str, b: str) -> bool | None:
         a, b = differing_parts(a, b)  # a shared greeting or footer is no evidence
         ours, theirs = self._prints.of_answer(a), self._prints.of_answer(b)
         overlap = _overlap(ours, theirs)
@@ -59,13 +51,17 @@ class Judge:
         if not self._embedder.knows_script(a + b):
             return False
         cosine = float(self._embedder.vector(a) @ self._embedder.vector(b))
-        if not readable:
-            return cosine >= 0.92 and overlap >= 0.6 and ours.marks == theirs.marks
-        if cosine < MIN_COSINE:
-            return False
+        if readable:
+            words_agree = overlap >= 0.55 and ours.numbers == theirs.numbers
+            same = cosine >= MIN_COSINE and self._entailed(a, b, cosine, words_agree)
+        else:
+            same = cosine >= 0.92 and overlap >= 0.6 and ours.marks == theirs.marks
+        return same or (None if overlap >= 0.45 and cosine >= 0.62 else False)
+
+    def _entailed(self, a: str, b: str, cosine: float, words_agree: bool) -> bool:
         entails, contradicts = zip(self._entailment.infer(a, b), self._entailment.infer(b, a))
-        if overlap >= 0.55 and cosine >= 0.7 and ours.numbers == theirs.numbers:
-            return bool(max(entails) >= 0.2 and sum(contradicts) < 0.9)  # the words agree already
+        if words_agree and cosine >= 0.7:
+            return bool(max(entails) >= 0.2 and sum(contradicts) < 0.9)
         entailed = max(entails) if cosine >= 0.7 else min(entails)
         return bool(entailed >= 0.5 and max(contradicts) < 0.5)
 
@@ -81,4 +77,4 @@ def _facts_differ(a: Fingerprint, b: Fingerprint) -> bool:
 
 def _is_near_copy(a: Fingerprint, b: Fingerprint) -> bool:
     short = min(len(a.words), len(b.words)) < guards.PROSE
-    return short or SequenceMatcher(None, a.tokens, b.tokens, autojunk=False).ratio() >= 0.8
+    return short or roles.alignment(a, b).ratio() >= 0.8

@@ -227,7 +227,9 @@ class Learner:
         if self.agrees(answer, wording):
             return True
         samples = self._samples(wording.entry, wording)
-        return None if any(self._judge.is_in_doubt(answer.text, s.text) for s in samples) else False
+        return (
+            None if None in [self._judge.verdict(answer.text, s.text) for s in samples] else False
+        )
 
     def _samples(self, entry: Entry, first: Wording | None = None) -> list[Answer]:
         """A few different texts of an entry's answer, the newest among them."""

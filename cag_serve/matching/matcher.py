@@ -1,5 +1,6 @@
 """Decides whether a question is a semantic hit, and on which wording's answer."""
 
+import heapq
 import math
 import re
 from collections import Counter
@@ -11,14 +12,15 @@ from typing import Literal
 from cag_serve.cache.entries import Entry, Wording
 from cag_serve.cache.table import EntryTable
 from cag_serve.encoders.base import Vectors
-from cag_serve.matching import guards
+from cag_serve.matching import guards, roles
 from cag_serve.matching.embedder import Embedder
 from cag_serve.matching.entailment import Entailment
 from cag_serve.matching.experience import Experience
 from cag_serve.matching.fingerprint import Fingerprint, Fingerprinter
 from cag_serve.matching.risk import WORST_HIT, logit
 from cag_serve.matching.verifier import TrainedVerifier, Verifier
-from cag_serve.matching.vote import NEIGHBOURS, Ballot, vote
+from cag_serve.matching.vote import NEIGHBOURS, Ballot, bag_of, vote
+from cag_serve.memory import working_for
 
 MIN_COSINE = 0.84  # for a rewording that changes words
 MIN_COSINE_OF_SAME_WORDS = 0.7
@@ -27,6 +29,7 @@ ESTABLISHED = 5  # wordings
 CROWDED_FROM = 0.7  # cosine
 RIVAL_MARGIN, CLEAR_LEAD = 0.05, 0.2
 WORTH_VERIFYING = 0.75  # the vote's P(right)
+PREPARED = 5000  # wordings
 _LAID_OUT = re.compile(r"\n[ \t]|\t|  \S.*\n")
 
 Servable = Callable[[Wording], bool]
@@ -73,6 +76,18 @@ class Matcher:
             prints,
         )
 
+    def prepare(self) -> None:
+        """Reads the wordings of the entries used last, so that their first hits need not."""
+        voters = (entry for entry in self._table.entries.values() if len(entry.wordings) > 1)
+        left = PREPARED
+        for entry in heapq.nlargest(PREPARED // 2, voters, key=lambda entry: entry.used):
+            working_for.set(entry.tenant)
+            self._vocabulary(entry)
+            for wording in entry.wordings:
+                bag_of(wording)
+            if (left := left - len(entry.wordings)) <= 0:
+                break
+
     def vector_of(self, question: str) -> Vectors | None:
         """None for a question that can match only exactly."""
         text = self._prints.expand(question)
@@ -100,8 +115,15 @@ class Matcher:
             question, vector, wordings, vectors, learned.whitening
         ) if wordings else None
 
-    def match(self, question: str, scope: str, learned: Experience, servable: Servable) -> Match:
-        match = Match(self.vector_of(question))
+    def match(
+        self,
+        question: str,
+        vector: Vectors | None,
+        scope: str,
+        learned: Experience,
+        servable: Servable,
+    ) -> Match:
+        match = Match(vector)
         if match.vector is None:
             match.reason = "it can match only exactly"
             return match
@@ -240,7 +262,7 @@ class Matcher:
             return "a number, name, code or negation is new to the entry"
         if asked.payload != known.payload and asked.opening == known.opening:
             return "the text filled into a template differs"
-        if guards.swapped(asked, known, among=asked.names | asked.numbers):
+        if roles.swapped(asked, known, among=asked.names | asked.numbers):
             return "the same words in other roles"
         small = guards.is_small_edit(asked, known)
         if small and guards.turns_around(asked, known, changed):

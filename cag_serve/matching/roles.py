@@ -1,0 +1,105 @@
+"""Whether two texts give their words the same roles, as far as word order shows it."""
+
+from collections import Counter
+from difflib import SequenceMatcher
+from itertools import combinations, permutations
+
+from cag_serve.matching.fingerprint import Fingerprint
+
+NEAR_COPY = 0.6  # the share of tokens that line up
+_DIRECTIONS = ("to", "from", "than", "从", "到", "比")
+_RELATIONS = ("after", "before", "than", "by")
+
+
+def swapped(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
+    """Whether a word of `among` has another role in `b`. A moved phrase is fine."""
+    checks = (_governed_differently, displaced, _crossed)
+    return bool(among) and any(check(a, b, among) for check in checks)
+
+
+def displaced(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
+    """ "Ali pays Bo" and "Bo pays Cy": a word is replaced here, and replaces another there."""
+    lined_up = alignment(a, b)
+    if lined_up.ratio() < NEAR_COPY:
+        return False
+    spots = [
+        (a.words.intersection(a.tokens[i:j]), b.words.intersection(b.tokens[k:m]))
+        for change, i, j, k, m in lined_up.get_opcodes()
+        if change == "replace"
+    ]
+    replaced = [(old, new) for old, new in spots if old and new]
+    return any(old & new & among for (old, _), (_, new) in permutations(replaced, 2))
+
+
+def alignment(a: Fingerprint, b: Fingerprint) -> "SequenceMatcher[str]":
+    return SequenceMatcher(None, a.tokens, b.tokens, autojunk=False)
+
+
+def _governed_differently(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
+    """ "To York" and "from York"; "Ali left after Bo" and "after Ali, Bo left"."""
+    turned = _follows(a, "to") & _follows(b, "from") | _follows(a, "from") & _follows(b, "to")
+    if turned & among:
+        return True
+    for relation in _RELATIONS:
+        objects = [_follows(text, relation) & a.words & b.words & among for text in (a, b)]
+        if all(objects) and objects[0].isdisjoint(objects[1]):
+            return True
+    return False
+
+
+def _crossed(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
+    """ "Leeds beat York" and "York beat Leeds"."""
+    repeated = {token for text in (a, b) for token, n in Counter(text.tokens).items() if n > 1}
+    shared = [token for token in a.tokens if token in (among & b.words) - repeated]
+    repeated &= a.words
+    passive = ("by" in a.tokens) != ("by" in b.tokens)
+    if passive and _agent_keeps_its_place(a, b, shared):
+        return True
+    for first, second in combinations(shared, 2):
+        start, end = b.tokens.index(second), b.tokens.index(first)
+        if start > end:
+            continue
+        between_a = set(a.tokens[a.tokens.index(first) + 1 : a.tokens.index(second)])
+        between_a -= repeated
+        between_b = set(b.tokens[start + 1 : end])
+        if between_a == between_b and _is_a_list({first, second}, between_a, a):
+            continue
+        across_by = passive and "by" in between_a | between_b
+        if across_by and not (between_a & between_b).intersection(_DIRECTIONS):
+            continue
+        if between_a & between_b or (
+            between_a & a.words - b.words and between_b & b.words - a.words
+        ):
+            return True
+        if not between_a and not between_b and _compound_turned(a, b, first, second):
+            return True
+    return False
+
+
+def _is_a_list(members: set[str], joined_by: set[str], text: Fingerprint) -> bool:
+    """ "Tea or coffee" and "Visa and Mastercard" have no order; "wash and dry" has."""
+    if joined_by == {"and"}:
+        return members <= text.names
+    return joined_by == {"or"} and not members & text.marks
+
+
+def _follows(text: Fingerprint, word: str) -> set[str]:
+    return {after for token, after in zip(text.tokens, text.tokens[1:]) if token == word}
+
+
+def _agent_keeps_its_place(a: Fingerprint, b: Fingerprint, shared: list[str]) -> bool:
+    """ "A pays B" and "A is paid by B"."""
+    agents = (_follows(a, "by") | _follows(b, "by")).intersection(shared) - a.marks
+    return bool(agents) and shared == sorted(shared, key=b.tokens.index)
+
+
+def _compound_turned(a: Fingerprint, b: Fingerprint, first: str, second: str) -> bool:
+    """ "Milk chocolate" and "chocolate milk", but not "sort a list" and "a list is sorted"."""
+    if (first in a.marks) != (second in a.marks):
+        return False
+
+    def adjacent(text: Fingerprint, left: str, right: str) -> bool:
+        words = text.text.lower().split()
+        return any(x.startswith(left) and y.startswith(right) for x, y in zip(words, words[1:]))
+
+    return adjacent(a, first, second) and adjacent(b, second, first)
