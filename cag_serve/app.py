@@ -64,6 +64,7 @@ def build(args: dict[str, Any]) -> serve.Application:
     environment = {
         "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
         "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+        "RAY_worker_niceness": "0",  # at Ray's 15, little room is left to put hits before the rest
         "TOKENIZERS_PARALLELISM": "false",
     }
     if home := os.environ.get("CAG_REAL_HOME"):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from cag_serve.engines.base import Delta
 from cag_serve.fidelity.check import checked
+from cag_serve.fidelity.wrap import json_format
 from cag_serve.request import Request
 
 CAPITAL = "What is the capital of France? Answer in one sentence."
@@ -196,6 +197,19 @@ def test_wrap_puts_the_answer_in_the_clients_schema(local):
     )
     with pytest.raises(openai.BadRequestError, match="cag.wrap"):
         local.ask("Battery?", response_format=SURE_ANSWER, cag={"wrap": "other"})
+
+
+def test_no_wrap_schema_stalls_the_server_or_makes_it_fetch(server, upstream):
+    upstream.answer = lambda body: "a" * 60 + "!"
+    doubling = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)}
+    for cause, rules, definitions in (
+        (r"\$.answer: pattern", {"pattern": "(a+)+$"}, {}),
+        ("may hold 32", {"$ref": "#/$defs/d0"}, doubling | {"d60": {}}),
+        ("Unusable", {"$ref": f"{upstream.url}/schema.json"}, {}),
+    ):
+        schema = {"type": "object", "properties": {"answer": rules}, "$defs": definitions}
+        with pytest.raises(openai.BadRequestError, match=cause):
+            server.ask("Scream?", response_format=json_format(schema), cag={"wrap": "answer"})
 
 
 @pytest.mark.parametrize("mode", ["logit_bias", "constrained"])

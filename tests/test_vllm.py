@@ -12,6 +12,8 @@ import pytest
 from harness import SMALL_MODEL, SURE_ANSWER, RayServer
 from test_local_engine import AWKWARD, CAPITAL, pin
 
+from cag_serve.fidelity.wrap import json_format
+
 pytestmark = pytest.mark.vllm
 ROOT = Path(__file__).parents[1]
 PYTHON = ROOT / ".venv-vllm" / "bin" / "python"
@@ -24,7 +26,7 @@ def vllm(tmp_path_factory):
         "engine": "vllm",
         "name": SMALL_MODEL,
         "max_tokens": 40,
-        "context": 4096,
+        "context": 100_000,  # more than the model has
         "vllm_args": on_a_cpu,
     }
     args, folder = {"model": model, "knowledge": {"sources": []}}, tmp_path_factory.mktemp("vllm")
@@ -82,6 +84,18 @@ def test_logprobs_and_wrap(vllm):
         ]
         == "It holds 4422 mAh."
     )
+
+
+def test_json_is_whole_and_keeps_to_its_schema(vllm):
+    def number(**rules):
+        schema = {"type": "object", "properties": {"n": rules}, "required": ["n"]}
+        return vllm.ask("What is 2 + 2?", response_format=json_format(schema))
+
+    free = vllm.ask("Give the capital of France as JSON.", response_format={"type": "json_object"})
+    assert free.text.startswith("{")
+    assert json.loads(number(type="integer").text)["n"] < 1000
+    with pytest.raises(openai.InternalServerError, match=r"\$.n: minimum"):
+        number(type="integer", minimum=1000)
 
 
 def test_no_request_kills_the_engine(vllm):

@@ -3,12 +3,13 @@
 import inspect
 
 import vllm
-from vllm.config import StructuredOutputsConfig
+from vllm.config import ModelConfig, StructuredOutputsConfig
 from vllm.engine.arg_utils import AsyncEngineArgs
-from vllm.exceptions import VLLMValidationError
-from vllm.inputs import TokensPrompt
+from vllm.exceptions import GracefulHTTPError, VLLMClientError
+from vllm.inputs import TokensInput
 from vllm.outputs import CompletionOutput, RequestOutput
 from vllm.v1.engine.async_llm import AsyncLLM
+from vllm.v1.engine.exceptions import EngineDeadError
 from vllm.v1.structured_output.backend_outlines import validate_structured_output_request_outlines
 from vllm.v1.worker.gpu.sample.logit_bias import MAX_NUM_LOGIT_BIAS_TOKENS
 
@@ -28,8 +29,11 @@ for sampling in (
 ):
     validate_structured_output_request_outlines(sampling_parameters(sampling))
 assert sampling_parameters(Sampling(1), prompt_logprobs=1).prompt_logprobs == 1
-assert tokens_prompt([1], "tenant", "secret").keys() <= TokensPrompt.__annotations__.keys()
-assert MAX_BIASED_TOKENS <= MAX_NUM_LOGIT_BIAS_TOKENS and issubclass(VLLMValidationError, Exception)
+assert tokens_prompt([1], "tenant", "secret").keys() <= TokensInput.__annotations__.keys()
+assert MAX_BIASED_TOKENS <= MAX_NUM_LOGIT_BIAS_TOKENS
+assert all(issubclass(e, Exception) for e in (VLLMClientError, GracefulHTTPError, EngineDeadError))
+assert hasattr(AsyncEngineArgs, "create_model_config")
+assert hasattr(ModelConfig, "get_and_verify_max_len")
 assert list(inspect.signature(AsyncLLM.generate).parameters)[1:4] == [
     "prompt",
     "sampling_params",

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cachetools import LRUCache
-from jsonschema import validate
+from jsonschema_rs import validate
 
 from cag_serve.agent import hops, synthesis
 from cag_serve.agent.plan import PLACEHOLDER, Plan, Step
@@ -131,7 +131,7 @@ class Executor:
 
     async def _call(self, tool: Tool, step: Step, request: Request) -> str:
         assert tool.run
-        validate(step.arguments, tool.parameters)
+        validate(tool.parameters, step.arguments, offline=True)
         given = (step.arguments, Caller(request.tenant, request.user))
         output = (
             tool.run(*given)

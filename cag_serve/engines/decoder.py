@@ -49,6 +49,7 @@ class Sampling:
 class Decoder(Protocol):
     context: int
     literal_tokens: int  # the longest literal that one request should carry
+    keeps_to_schemas: bool  # or only to their shape
 
     def sample(
         self, prompt: list[int], sampling: Sampling, tenant: str

@@ -1,14 +1,16 @@
 """OpenAI's request on a model in this process. vLLM and transformers differ only in the decoder."""
 
 import codecs
+import json
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any
 
 from cag_serve.engines import tool_calls
 from cag_serve.engines.base import Delta, Usage
 from cag_serve.engines.decoder import MAX_BIASED_TOKENS, Decoder, Sampling, Token
+from cag_serve.engines.schemas import Schema
 from cag_serve.engines.vocabulary import Vocabulary
 from cag_serve.errors import ApiError
 from cag_serve.request import Request, attachments_of, text_of
@@ -34,6 +36,10 @@ class LocalEngine:
         tokens = self.decoder.sample(prompt, sampling, request.tenant)
         stop = request.options.get("stop") or []
         deltas = self.write(tokens, len(prompt), stop, request.logprobs)
+        if sampling.schema and not self.decoder.keeps_to_schemas:
+            deltas = _held_to(
+                Schema(sampling.schema, "tools" if forced else "response_format"), deltas
+            )
         if tools:
             deltas = _with_calls(deltas, tool_calls.OPENING if forced else "")
         async with aclosing(deltas):
@@ -137,6 +143,20 @@ def _started_stop(text: str, stop: list[str]) -> int:
     """How many characters at the end of `text` could grow into a stop string."""
     sizes = (n for s in stop for n in range(1, min(len(s), len(text) + 1)) if text.endswith(s[:n]))
     return max(sizes, default=0)
+
+
+async def _held_to(
+    schema: Schema, deltas: AsyncGenerator[Delta, None]
+) -> AsyncGenerator[Delta, None]:
+    """Fails an answer that breaks its schema, so that it is neither finished nor stored."""
+    text = ""
+    async with aclosing(deltas):
+        async for delta in deltas:
+            text += delta.text
+            with suppress(json.JSONDecodeError):  # a stop string or the token limit cut it
+                if delta.finish and (fault := schema.fault_of(json.loads(text))):
+                    raise ApiError(502, f"The model's JSON does not fit the schema at {fault}.")
+            yield delta
 
 
 async def _with_calls(

@@ -23,6 +23,8 @@ warnings.filterwarnings("ignore", "`past_key_values` is deprecated")
 
 
 class TransformersDecoder:
+    keeps_to_schemas = True
+
     def __init__(self, name: str, vocabulary: Vocabulary, context: int) -> None:
         device, abilities = torch_device(), ("avx512_bf16", "amx_bf16")
         half = device == "cuda" or any(map(torch.cpu.get_capabilities().get, abilities))

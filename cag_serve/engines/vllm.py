@@ -69,19 +69,22 @@ def sampling_parameters(sampling: Sampling, **more: Any) -> Any:
 
 
 def tokens_prompt(prompt: list[int], tenant: str, secret: str) -> Any:
-    from vllm.inputs import TokensPrompt
+    from vllm.inputs import tokens_input
 
     # The salt keeps one tenant's prefixes from speeding up, and so showing in, another's.
     salt = hashlib.sha256(f"{secret}{tenant}".encode()).hexdigest()
-    return TokensPrompt(prompt_token_ids=prompt, cache_salt=salt)
+    return tokens_input(prompt, cache_salt=salt)
 
 
 class VllmDecoder:
-    literal_tokens = 200  # vLLM gives a regex five seconds to compile
+    literal_tokens = 200  # a longer regex is slow to compile
+    keeps_to_schemas = False  # Outlines skips keywords such as `minimum`
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+        # vLLM allows 5 s. Outlines needs that for `json_object` on 49,000 tokens, once.
+        os.environ.setdefault("VLLM_REGEX_COMPILATION_TIMEOUT_S", "60")
         import torch
         from vllm.engine.arg_utils import AsyncEngineArgs
         from vllm.v1.engine.async_llm import AsyncLLM
@@ -89,9 +92,13 @@ class VllmDecoder:
         card = (
             torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else None
         )
-        self._llm = AsyncLLM.from_engine_args(
-            AsyncEngineArgs(**engine_arguments(name, settings, card))
-        )
+        arguments = engine_arguments(name, settings, card)
+        model = AsyncEngineArgs(**arguments | {"max_model_len": None}).create_model_config()
+        try:
+            model.get_and_verify_max_len(settings.context)
+        except ValueError:  # the model's own context is shorter
+            arguments |= {"max_model_len": model.max_model_len} | settings.vllm_args
+        self._llm = AsyncLLM.from_engine_args(AsyncEngineArgs(**arguments))
         self.context: int = self._llm.model_config.max_model_len
         self._secret = secrets.token_hex()
 
@@ -102,7 +109,8 @@ class VllmDecoder:
             async for output in outputs:
                 piece = output.outputs[0]
                 if piece.finish_reason in ("error", "abort"):
-                    raise ApiError(500, "vLLM could not finish the answer.")
+                    hint = " Its schema may be too complex." if sampling.schema else ""
+                    raise ApiError(500, f"vLLM could not finish the answer.{hint}")
                 for position, id in enumerate(piece.token_ids):
                     yield _token(id, piece.logprobs[position]) if piece.logprobs else Token(id)
 
@@ -124,7 +132,8 @@ class VllmDecoder:
     async def _outputs(
         self, prompt: list[int], sampling: Sampling, tenant: str, **more: Any
     ) -> AsyncGenerator[Any, None]:
-        from vllm.exceptions import VLLMValidationError
+        from vllm.exceptions import GracefulHTTPError, VLLMClientError
+        from vllm.v1.engine.exceptions import EngineDeadError
 
         try:
             outputs = self._llm.generate(
@@ -135,8 +144,10 @@ class VllmDecoder:
             async with aclosing(outputs):  # closing vLLM's generator aborts its request
                 async for output in outputs:
                     yield output
-        except (VLLMValidationError, ValueError) as error:
+        except (VLLMClientError, ValueError) as error:
             raise ApiError(400, f"vLLM refused the request: {error}") from None
+        except (GracefulHTTPError, EngineDeadError) as error:  # full, or about to be restarted
+            raise ApiError(503, f"vLLM is unavailable: {error}", retry_after="5") from None
 
 
 def _token(id: int, row: dict[int, Any]) -> Token:

@@ -26,7 +26,7 @@ async def _tokens(
     for literal in _segments(vocabulary, text, min(decoder.literal_tokens, decoder.context // 2)):
         left = len(literal.text.encode())
         room = min(left, decoder.context * 3 // 4)  # the longest spelling is a token a byte
-        window, written = context[room - decoder.context :], []
+        window, written = context[room + 1 - decoder.context :], []  # scoring writes one more
         sampling = Sampling(max_tokens=room, literal=literal)
         async with aclosing(decoder.sample(window, sampling, request.tenant)) as tokens:
             async for token in tokens:

@@ -5,12 +5,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.exceptions import best_match
-from referencing import Registry
-from referencing.exceptions import Unresolvable
-
 from cag_serve.engines.base import Delta, Engine, Usage, assemble, complete
+from cag_serve.engines.schemas import Schema
 from cag_serve.errors import ApiError
 from cag_serve.reply import Outcome
 from cag_serve.request import Request
@@ -21,14 +17,11 @@ def json_format(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def checked_schema(field: str, schema: Any) -> dict[str, Any]:
-    try:
-        Draft202012Validator.check_schema(schema)
-        usable = isinstance(schema, dict) and field in schema.get("properties", {})
-    except SchemaError:
-        usable = False
-    if not usable:
+    properties = schema.get("properties") if isinstance(schema, dict) else None
+    if not isinstance(properties, dict) or field not in properties:
         message = f"cag.wrap needs a json_schema response_format with the property {field!r}."
         raise ApiError(400, message, param="cag.wrap")
+    Schema(schema, "cag.wrap")  # refuses an unusable one before anything is generated
     return dict(schema)
 
 
@@ -45,7 +38,8 @@ async def wrapped(
         # The answer never passes through the model here, so it cannot drift.
         values = others | {field: choice.text}
         ordered = {name: values[name] for name in schema["properties"] if name in values} | values
-        _validate(ordered, schema)
+        if fault := Schema(schema, "cag.wrap").fault_of(ordered):
+            raise ApiError(400, f"The answer does not fit the schema at {fault}.", param="cag.wrap")
         text = json.dumps(ordered, ensure_ascii=False)
         yield Delta(text, index, finish=choice.finish, usage=spent)
     yield Delta(usage=usage)
@@ -74,15 +68,3 @@ async def _other_fields(
         return dict(json.loads(choice.text)), usage
     except (ValueError, TypeError):
         raise ApiError(502, "The model did not complete the schema's other fields.") from None
-
-
-def _validate(value: dict[str, Any], schema: dict[str, Any]) -> None:
-    # An empty registry: a client's `$ref` must not make the server fetch a URL.
-    validator = Draft202012Validator(schema, registry=Registry())
-    try:
-        problem = best_match(validator.iter_errors(value))
-    except (Unresolvable, RecursionError):
-        raise ApiError(400, "The schema has a $ref that leads nowhere.", param="cag.wrap") from None
-    if problem:
-        message = f"The answer does not fit the schema at {problem.json_path}: {problem.validator}."
-        raise ApiError(400, message, param="cag.wrap")

@@ -1,0 +1,30 @@
+"""Checks JSON against a client's schema, in bounded time and without fetching anything."""
+
+import json
+import re
+from typing import Any
+
+import jsonschema_rs
+
+from cag_serve.errors import ApiError
+
+MAX_REFERENCES = 32  # each few can double the work
+_REFERENCE = re.compile(r'"\$(?:ref|dynamicRef|recursiveRef)": ')
+
+
+class Schema:
+    def __init__(self, given: dict[str, Any], param: str) -> None:
+        """`param` names the request's field, for the error if the schema is unusable."""
+        if len(_REFERENCE.findall(json.dumps(given))) > MAX_REFERENCES:
+            raise ApiError(400, f"The schema may hold {MAX_REFERENCES} $refs.", param=param)
+        try:
+            self._validator = jsonschema_rs.validator_for(given, offline=True)
+        except ValueError as error:
+            problem = str(error).partition("\n")[0][:300]
+            raise ApiError(400, f"Unusable JSON schema: {problem}", param=param) from None
+
+    def fault_of(self, value: Any) -> str | None:
+        """Where `value` breaks the schema, and which rule."""
+        for error in self._validator.iter_errors(value):
+            return f"{'.'.join(map(str, ['$', *error.instance_path]))}: {error.kind.name}"
+        return None
