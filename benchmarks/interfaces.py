@@ -6,10 +6,10 @@ python benchmarks/interfaces.py DATA [server commands langchain training]
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from data import banking, lines, write_documents
@@ -17,9 +17,11 @@ from data import banking, lines, write_documents
 from cag_serve.settings import Settings
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
+import harness
 from harness import Calls, RayServer, Upstream, scripted
 
 CHAT = "/v1/chat/completions"
+command = partial(harness.command, check=True)
 
 
 def report(name, work, inputs=(None,)):
@@ -30,12 +32,6 @@ def report(name, work, inputs=(None,)):
         work(each)
         times.append(1000 * (time.perf_counter() - began))
     print(f"{name:64}{statistics.median(times):10.1f} ms", flush=True)
-
-
-def command(*arguments, program=("-m", "cag_serve")):
-    subprocess.run(
-        [sys.executable, *program, *map(str, arguments)], check=True, capture_output=True
-    )
 
 
 def log_of(size):

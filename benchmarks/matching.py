@@ -9,10 +9,9 @@ from pathlib import Path
 
 from data import banking, lines, shuffled
 
-from cag_serve import models
 from cag_serve.cli import settings_from
 from cag_serve.commands.logs import Row, read_log
-from cag_serve.commands.replay import replay, with_answers
+from cag_serve.commands.replay import embedder_for, replay, with_answers
 from cag_serve.commands.thresholds import fixed_thresholds
 
 
@@ -66,8 +65,9 @@ def main():
     settings.cache.verifier = args.verifier or settings.cache.verifier
     for name in args.streams:
         rows = STREAMS[name](args.data, args.seed)[args.skip :]
-        ours, truth = asyncio.run(replay(rows, settings, 300 if "day" in name else None))
-        fixed = fixed_thresholds(rows, models.load_embedder(settings).vector, truth)
+        embedder = embedder_for(rows, settings)
+        ours, truth = asyncio.run(replay(rows, settings, embedder, 300 if "day" in name else None))
+        fixed = fixed_thresholds(rows, embedder.vector, truth)
         allowed = max(args.budget, ours.error)
         equal = max((t.saved for t in fixed.values() if t.error <= allowed), default=0)
         print(

@@ -192,7 +192,7 @@ async def empty_ray(folder):
     url = f"http://127.0.0.1:{(port := free_port())}/"
     environment = local_ray_environment(folder) | {"HOME": str(folder)}
     with running([sys.executable, HERE / "peers" / "empty_ray.py", port], folder, **environment):
-        await wait_for(url, {})
+        print(f"An empty Ray Serve started in {await wait_for(url, {}):.0f} s")
         await measure("empty endpoint, Ray's default proxy", url, [{}] * 1500)
 
 

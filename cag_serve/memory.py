@@ -1,19 +1,35 @@
 """Remembered results, apart for each tenant: speed must not tell one what another has asked."""
 
+import threading
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
-from functools import lru_cache
 from typing import TypeVar
 
+from cachetools import LRUCache
+
 T = TypeVar("T")
+
+CHARACTERS_A_PLACE = 200
 
 # Tasks and `workers.Pool` carry it along. Work that is for no tenant has a memory of its own.
 working_for: ContextVar[str | None] = ContextVar("tenant", default=None)
 
 
-def remembered(work: Callable[..., T], size: int) -> Callable[..., T]:
-    @lru_cache(maxsize=size)
-    def for_tenant(tenant: str | None, *args: Hashable) -> T:
-        return work(*args)
+def remembered(work: Callable[..., T], places: int) -> Callable[..., T]:
+    """Long arguments take several places, so that long texts hold no more memory than short."""
+    results: LRUCache[Hashable, tuple[T, int]] = LRUCache(places, lambda pair: pair[1])
+    lock = threading.Lock()
 
-    return lambda *args: for_tenant(working_for.get(), *args)
+    def recall(*args: Hashable) -> T:
+        key = working_for.get(), args
+        with lock:
+            known = results.get(key)
+        if known:
+            return known[0]
+        result, size = work(*args), 1 + len(repr(args)) // CHARACTERS_A_PLACE
+        if size <= places // 10:
+            with lock:
+                results[key] = result, size
+        return result
+
+    return recall

@@ -1,7 +1,10 @@
 """Loads the small models that the settings name."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from cag_serve.encoders.base import Encoder, Kind
-from cag_serve.encoders.loading import identity, load_encoder
+from cag_serve.encoders.loading import converted, identity, load_encoder
 from cag_serve.errors import StartError
 from cag_serve.matching.embedder import Embedder
 from cag_serve.matching.entailment import Entailment
@@ -9,13 +12,31 @@ from cag_serve.matching.verifier import StockVerifier, TrainedVerifier, Verifier
 from cag_serve.settings import Settings
 
 
-def _load(key: str, source: str, kind: Kind) -> Encoder:
+@contextmanager
+def _loading(key: str, source: str) -> Iterator[None]:
     try:
-        return load_encoder(source, kind)
+        yield
     except Exception as error:
         raise StartError(
             f"{key}: cannot load {source}: {str(error).strip().splitlines()[0]}"
         ) from None
+
+
+def _load(key: str, source: str, kind: Kind) -> Encoder:
+    with _loading(key, source):
+        return load_encoder(source, kind)
+
+
+def convert_all(settings: Settings) -> None:
+    for key, source in {
+        "cache.embedder": settings.cache.embedder,
+        "cache.judge": settings.cache.judge,
+        "cache.verifier": verifier_source(settings),
+        "knowledge.reranker": settings.knowledge.reranker,
+    }.items():
+        if source:
+            with _loading(key, source):
+                converted(source, "embedding" if key == "cache.embedder" else "classifier")
 
 
 def load_embedder(settings: Settings) -> Embedder:

@@ -34,6 +34,7 @@ from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.folders import Folders
 from cag_serve.knowledge.retrieval import Retriever
 from cag_serve.matching.audits import Auditor
+from cag_serve.matching.embedder import Embedder
 from cag_serve.matching.fingerprint import Fingerprinter
 from cag_serve.matching.judge import Judge
 from cag_serve.matching.learner import Learner
@@ -54,12 +55,13 @@ class Service:
         settings: Settings,
         engine: Engine | None = None,
         clock: Callable[[], float] = time.time,
+        embedder: Embedder | None = None,
     ) -> None:
         """Call inside the event loop that will serve, then `await start()`."""
         self.settings, self.clock, self.tasks = settings, clock, Tasks()
         self.store = store = Store(settings.database)
         self.changes, self.counters = ChangeLog(store), Counters(store, clock)
-        self.embedder = models.load_embedder(settings)
+        self.embedder = embedder or models.load_embedder(settings)
         self.knowledge = KnowledgeBase(settings.knowledge, store, self.changes, self.embedder)
         self.folders = Folders(settings, self.knowledge, store)
         self.retriever = Retriever(

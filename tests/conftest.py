@@ -1,5 +1,5 @@
 import pytest
-from harness import Server, Upstream
+from harness import Server, Upstream, scripted
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -24,9 +24,7 @@ def serve(upstream, tmp_path):
     started = []
 
     def start(**args):
-        model = {"engine": "openai", "name": "scripted", "base_url": upstream.url}
-        given = {"data_dir": tmp_path / "data", "knowledge": {"sources": []}} | args
-        started.append(Server(given | {"model": model | args.get("model", {})}).start())
+        started.append(Server({"data_dir": tmp_path / "data"} | scripted(upstream, **args)).start())
         return started[-1]
 
     yield start

@@ -288,8 +288,13 @@ class ProcessServer(Calls):
 
 def scripted(upstream, **args):
     """Settings for a server with no documents in front of `upstream`."""
-    model = {"base_url": upstream.url, "name": "scripted"}
-    return {"model": model, "knowledge": {"sources": []}} | args
+    model = {"base_url": upstream.url, "name": "scripted"} | args.get("model", {})
+    return {"knowledge": {"sources": []}} | args | {"model": model}
+
+
+def command(*arguments, program=("-m", "cag_serve"), check=False):
+    line = [sys.executable, *program, *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, check=check)
 
 
 class RayServer(Calls):

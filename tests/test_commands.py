@@ -1,10 +1,8 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from harness import last_message, until
+from harness import command, last_message, until
 
 from cag_serve.cli import settings_from
 from cag_serve.commands.logs import Row, read_log
@@ -14,12 +12,6 @@ from cag_serve.training import rows as training_rows
 
 ROOT = Path(__file__).parents[1]
 ROWS = [Row("Where is my card, please?", "In the post."), Row("Café hours?", "9 to 5")]
-
-
-def command(*arguments, program=("-m", "cag_serve")):
-    return subprocess.run(
-        [sys.executable, *program, *map(str, arguments)], capture_output=True, text=True
-    )
 
 
 def write_lines(path, records):

@@ -169,15 +169,25 @@ class EmbeddingBody(Open):
 
 
 def parse_json(body: bytes) -> Any:
-    if _separators(body) > MAX_VALUES:  # counted first, since parsing takes ten times the memory
-        bare, strings = _STRING.subn(b"", body, count=2 * MAX_VALUES)
-        if strings == 2 * MAX_VALUES or _separators(bare) > MAX_VALUES:
-            raise ApiError(413, f"The body holds more than {MAX_VALUES} values.")
+    _refuse_too_many_values(body)  # first, since parsing takes ten times the memory
     try:
         value = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise ApiError(400, f"The body is not valid JSON: {error}") from None
-    level = [value] if body.count(b"{") + body.count(b"[") > MAX_DEPTH else []
+    if body.count(b"{") + body.count(b"[") > MAX_DEPTH:
+        _refuse_deep_nesting(value)
+    return value
+
+
+def _refuse_too_many_values(body: bytes) -> None:
+    if len(body) > MAX_VALUES and _separators(body) > MAX_VALUES:
+        bare, strings = _STRING.subn(b"", body, count=2 * MAX_VALUES)
+        if strings == 2 * MAX_VALUES or _separators(bare) > MAX_VALUES:
+            raise ApiError(413, f"The body holds more than {MAX_VALUES} values.")
+
+
+def _refuse_deep_nesting(value: Any) -> None:
+    level = [value]
     for _ in range(MAX_DEPTH):
         inner = (
             each
@@ -187,7 +197,7 @@ def parse_json(body: bytes) -> Any:
             )
         )
         if not (level := [each for each in inner if type(each) in (dict, list)]):
-            return value
+            return
     raise ApiError(400, f"The body is nested deeper than {MAX_DEPTH} levels.")
 
 

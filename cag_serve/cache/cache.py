@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 DRAFT_CONFIDENCE = 0.8
 LONGEST_QUESTION = 1 << 20  # characters
-GHOSTS = 200_000  # questions whose count outlives their entry
+GHOSTS = 20_000  # questions whose count outlives their entry, beside one for each entry
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +73,10 @@ class Cache:
     learner: Learner
     eviction: Eviction
     clock: Callable[[], float]
-    _asked: LRUCache[int, int] = field(default_factory=lambda: LRUCache(GHOSTS))
-    _lookups: Batches = field(default_factory=lambda: Batches(for_hits))
+
+    def __post_init__(self) -> None:
+        self._asked: LRUCache[int, int] = LRUCache(GHOSTS + self.settings.cache.max_entries)
+        self._lookups = Batches(for_hits)
 
     def begin(self, request: Request) -> Lookup:
         """A request's place in the cache, before any search."""

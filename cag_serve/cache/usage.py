@@ -13,7 +13,7 @@ from cag_serve.request import Request
 from cag_serve.store.counters import Counters
 from cag_serve.text.intent import intent_of
 
-REMEMBERED = 20_000
+REMEMBERED = 8000
 
 
 class UsageLog:

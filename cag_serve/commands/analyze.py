@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 from jinja2 import Environment, FileSystemLoader
-from rich.progress import track
 from sklearn.cluster import HDBSCAN
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
@@ -33,7 +32,8 @@ def analyze(
     questions = [
         question for question, _ in counts.most_common(COMPARED) if embedder.reads(question)
     ]
-    vectors = np.array([embedder.vector(question) for question in track(questions, "Embedding")])
+    embedder.keep(questions)
+    vectors = np.array([embedder.vector(question) for question in questions])
     leader = leaders(vectors, [NEAR_COPY])[NEAR_COPY]
     clusters = _cluster(vectors)
 

@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cag_serve import models
+from cag_serve.cache.scope import normalise
 from cag_serve.commands.logs import Row
 from cag_serve.engines.absent import AbsentEngine
 from cag_serve.engines.base import Delta, Usage
 from cag_serve.errors import StartError
+from cag_serve.matching.embedder import Embedder
 from cag_serve.request import Controls, Request
 from cag_serve.service import Service
 from cag_serve.settings import DAY, AgentSettings, KnowledgeSettings, Settings
@@ -113,15 +115,24 @@ class Truth:
         )
 
 
+def embedder_for(rows: list[Row], settings: Settings) -> Embedder:
+    embedder = models.load_embedder(settings)
+    embedder.keep(normalise(row.question) for row in rows)
+    return embedder
+
+
 async def replay(
     rows: list[Row],
     settings: Settings,
+    embedder: Embedder,
     per_day: float | None = None,
     advance: Callable[[], None] = lambda: None,
 ) -> tuple[Tally, Truth]:
     now, engine, tally = time.time(), LoggedAnswers(), Tally()
     with tempfile.TemporaryDirectory() as folder:
-        service = await Service(scratch_settings(settings, folder), engine, lambda: now).start()
+        service = await Service(
+            scratch_settings(settings, folder), engine, lambda: now, embedder
+        ).start()
         truth = Truth(rows, service.judge.same)
         try:
             for row in rows:

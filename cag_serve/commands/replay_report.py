@@ -9,9 +9,8 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from cag_serve import models
 from cag_serve.commands.logs import Row
-from cag_serve.commands.replay import Tally, replay
+from cag_serve.commands.replay import Tally, embedder_for, replay
 from cag_serve.commands.thresholds import fixed_thresholds, plot
 from cag_serve.settings import Settings
 
@@ -22,11 +21,12 @@ def report(
     ours: dict[float, Tally] = {}
     with Progress(console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("Replaying", total=len(rows) * len(budgets))
+        embedder = embedder_for(rows, budgets[0])
         for settings in budgets:
-            run = replay(rows, settings, per_day, lambda: progress.advance(task))
+            run = replay(rows, settings, embedder, per_day, lambda: progress.advance(task))
             ours[settings.cache.error_budget], truth = asyncio.run(run)
         progress.add_task("Fixed thresholds", total=None)
-        fixed = fixed_thresholds(rows, models.load_embedder(budgets[0]).vector, truth)
+        fixed = fixed_thresholds(rows, embedder.vector, truth)
     plot(ours, fixed, picture)
     if as_json:
         groups = {"budgets": ours, "thresholds": fixed}

@@ -72,9 +72,7 @@ def fetch_models(settings: Settings, training: bool = False) -> None:
         for name in filter(None, {cache.embedder, cache.judge, cache.verifier, reranker}):
             download(name)
     else:
-        models.load_embedder(settings)
-        models.load_verifier(settings, models.load_entailment(settings))
-        models.load_reranker(settings)
+        models.convert_all(settings)
     for model in filter(None, (settings.model, settings.agent.planner)):
         if engine_kind(model) != "openai":
             download(model_name(model), "model.name: ")

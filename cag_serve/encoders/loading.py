@@ -43,9 +43,14 @@ def _load(source: str, kind: Kind, version: str) -> Encoder:
         from cag_serve.encoders.cuda import TorchClassifier, TorchEmbedder
 
         return (TorchEmbedder if kind == "embedding" else TorchClassifier)(source)
+    return OnnxEncoder(converted(source, kind))
+
+
+def converted(source: str, kind: Kind) -> Path:
+    """The folder that holds a model's ONNX form."""
     if (Path(source) / MODEL_FILE).exists():
-        return OnnxEncoder(Path(source))
-    folder = cached_assets_path("cag_serve", "onnx") / version.replace("/", "--")
+        return Path(source)
+    folder = cached_assets_path("cag_serve", "onnx") / identity(source).replace("/", "--")
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
             from cag_serve.encoders.export import export
@@ -55,4 +60,4 @@ def _load(source: str, kind: Kind, version: str) -> Encoder:
             unfinished.mkdir(exist_ok=True)
             export(source, kind, unfinished)
             unfinished.rename(folder)
-    return OnnxEncoder(folder)
+    return folder

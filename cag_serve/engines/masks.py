@@ -25,7 +25,7 @@ class Mask(Protocol):
 class Masks:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._compiled = remembered(self._compile, 1024)
+        self._compiled = remembered(self._compile, 4096)
 
     def for_literal(self, literal: Literal) -> Mask:
         return _LiteralMask(outlines_core.Guide(self._compiled(literal), max_rollback=0))

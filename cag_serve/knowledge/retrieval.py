@@ -40,7 +40,7 @@ class Retriever:
         self._corpus, self._settings = knowledge.corpus, knowledge.settings
         self._embedder, self._load_reranker = embedder, load_reranker
         self.top_k = knowledge.settings.top_k
-        self._rerank = remembered(self._rerank_uncached, 50_000)
+        self._rerank = remembered(self._rerank_uncached, 100_000)
 
     @cached_property
     def reranker(self) -> Encoder | None:

@@ -1,13 +1,15 @@
 """Sentence vectors of unit length, with a memory of recent texts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from cag_serve.encoders.base import Encoder, Vectors
 from cag_serve.memory import remembered
+from cag_serve.workers import for_misses
 
-REMEMBERED = 10_000
+REMEMBERED = 4000
+PIECE = 64  # texts
 
 
 class Embedder:
@@ -15,6 +17,7 @@ class Embedder:
         self.encoder, self.identity = encoder, identity
         self.reads, self.knows_script = encoder.reads, encoder.knows_script
         self.vector = remembered(self._vector, REMEMBERED)
+        self._kept: dict[str, Vectors] = {}
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         if not texts:
@@ -22,6 +25,13 @@ class Embedder:
         vectors = self.encoder(texts)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
+    def keep(self, texts: Iterable[str]) -> None:
+        """Embeds a whole log ahead, on every core. Not for a server: tenants would share these."""
+        new = list(dict.fromkeys(texts))
+        pieces = [new[start : start + PIECE] for start in range(0, len(new), PIECE)]
+        for piece, vectors in zip(pieces, for_misses.map(self.embed, pieces)):
+            self._kept |= zip(piece, vectors)
+
     def _vector(self, text: str) -> Vectors:
-        vector: Vectors = self.embed([text])[0]
+        vector: Vectors = self._kept[text] if text in self._kept else self.embed([text])[0]
         return vector

@@ -23,8 +23,8 @@ class Entailment:
         self.encoder = encoder
         self._entails = labels.index("entailment")
         self._contradicts = labels.index("contradiction") if "contradiction" in labels else None
-        self.infer = remembered(self._infer, 20_000)
-        self.is_name = remembered(self._is_name, 100_000)
+        self.infer = remembered(self._infer, 8000)
+        self.is_name = remembered(self._is_name, 20_000)
 
     def both_ways(self, a: str, b: str, enough: float = 0.0) -> float:
         """The weaker direction's entailment. Stops at the first that is below `enough`."""

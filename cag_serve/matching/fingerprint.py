@@ -95,7 +95,8 @@ class Fingerprinter:
         self._terms |= {term.lower(): term for term in glossary}
         aliases = "|".join(map(re.escape, sorted(self._terms, key=len, reverse=True)))
         self._aliases = re.compile(rf"(?<![a-z0-9])({aliases})(?![a-z0-9])", re.I)
-        self.of = remembered(self._fingerprint, 20_000)
+        self.of = remembered(self._fingerprint, 5000)
+        self.of_answer = remembered(self._fingerprint_answer, 6000)
 
     def expand(self, text: str) -> str:
         """Writes each of the glossary's aliases as its term."""
@@ -103,8 +104,8 @@ class Fingerprinter:
             return text
         return self._aliases.sub(lambda found: self._terms.get(found[0].lower(), found[0]), text)
 
-    def of_answer(self, answer: str) -> Fingerprint:
-        return self.of(_LIST_NUMBER.sub(" ", answer))
+    def _fingerprint_answer(self, answer: str) -> Fingerprint:
+        return self._fingerprint(_LIST_NUMBER.sub(" ", answer))
 
     def _fingerprint(self, original: str) -> Fingerprint:
         text = plain = self.expand(original)

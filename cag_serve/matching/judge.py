@@ -19,7 +19,7 @@ _ADDRESS = re.compile(r"@|://|\w\.[a-z]{2,}$")
 class Judge:
     def __init__(self, embedder: Embedder, entailment: Entailment, prints: Fingerprinter) -> None:
         self._embedder, self._entailment, self._prints = embedder, entailment, prints
-        self._compare = remembered(self._compare_texts, 20_000)
+        self._compare = remembered(self._compare_texts, 8000)
 
     def may_merge(self, a: Answer, b: Answer) -> bool:
         ours, theirs = ({source["id"] for source in x.grounding.sources} for x in (a, b))

@@ -29,7 +29,7 @@ ESTABLISHED = 5  # wordings
 CROWDED_FROM = 0.7  # cosine
 RIVAL_MARGIN, CLEAR_LEAD = 0.05, 0.2
 WORTH_VERIFYING = 0.75  # the vote's P(right)
-PREPARED = 5000  # wordings
+PREPARED = 4000  # wordings
 _LAID_OUT = re.compile(r"\n[ \t]|\t|  \S.*\n")
 
 Servable = Callable[[Wording], bool]

@@ -32,7 +32,7 @@ class TrainedVerifier:
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
-        self._score = remembered(self._run, 20_000)
+        self._score = remembered(self._run, 8000)
 
     def fits(self, question: str, cached_question: str, answer: str) -> float:
         return self._score(as_pair(question, cached_question, answer))

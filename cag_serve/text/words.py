@@ -16,7 +16,7 @@ SENTENCE_END = re.compile(r"(?<=[.?!;])\s+|(?<=[。？！；])|\n+")
 _stemmer, _stemming = Stemmer.Stemmer("english"), threading.Lock()
 
 
-@lru_cache(maxsize=200_000)
+@lru_cache(maxsize=20_000)
 def stem(word: str) -> str:
     with _stemming:
         return str(_stemmer.stemWord(word))

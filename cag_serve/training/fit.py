@@ -61,20 +61,22 @@ class Fit:
         self._precision = torch.autocast(self._device, torch.bfloat16, enabled=bool(native))
 
     def train(self, pairs_for_an_epoch: Callable[[], list[Pair]], tune: list[Pair]) -> None:
-        """Keeps the epoch that does best on `tune`, and stops once that lies two epochs back."""
+        """Keeps and calibrates the epoch that does best on `tune`; stops two epochs past it."""
         recipe, pairs = self._recipe, pairs_for_an_epoch()
         size = max(1, recipe.batch // 2)
         steps = recipe.epochs * math.ceil(len(pairs) / size)
         optimiser = torch.optim.AdamW(self._model.parameters(), recipe.rate, fused=True)
         schedule = get_linear_schedule_with_warmup(optimiser, steps // 10, steps)
-        best, best_epoch, best_misfit = None, 0, math.inf
+        best, best_epoch, best_line, best_misfit = None, 0, [1.0, 0.0], math.inf
         for epoch in range(recipe.epochs):
             self._model.train()
             batches = _batches(
                 pairs_for_an_epoch() if epoch else pairs, size, random.Random(recipe.seed + epoch)
             )
             for step, batch in enumerate(batches):
-                scores, questions, offers = self._read(batch)
+                tokens, output = self._read(batch)
+                scores, states = output.logits.float().view(-1, 2), output.hidden_states[-1].float()
+                questions, offers = (_pooled(states, tokens, part) for part in (0, 1))
                 (_pair_loss(scores) + _batch_loss(batch, questions, offers)).backward()
                 torch.nn.utils.clip_grad_norm_(self._model.parameters(), 1.0)
                 optimiser.step()
@@ -83,44 +85,43 @@ class Fit:
                 if step % 25 == 0:
                     log.info("Epoch %d: step %d of %d", epoch + 1, step, len(batches))
             # After calibration, since a model that gains also grows too sure of itself.
-            *_, misfit = _calibration(self._evaluate(tune))
+            *line, misfit = _calibration(self._evaluate(tune))
             log.info("Epoch %d: held-out loss %.3f", epoch + 1, misfit)
             if misfit < best_misfit:
                 best, best_epoch = copy.deepcopy(self._model.state_dict()), epoch
-                best_misfit = misfit
+                best_line, best_misfit = line, misfit
             elif epoch - best_epoch >= PATIENCE:
                 break
         self._model.load_state_dict(best)
-
-    def calibrate(self, tune: list[Pair]) -> None:
-        """Platt scaling, folded into the last layer so that every copy of the model has it."""
-        slope, intercept, _ = _calibration(self._evaluate(tune))
-        last = [layer for layer in self._model.modules() if isinstance(layer, torch.nn.Linear)][-1]
-        with torch.no_grad():
-            last.weight.mul_(slope)
-            last.bias.mul_(slope).add_(intercept)
+        self._calibrate(*best_line)
 
     def save(self, folder: Path) -> None:
         self._model.save_pretrained(folder)
         self._tokenizer.save_pretrained(folder)
 
-    def _read(self, pairs: list[Pair]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Each pair's two scores, and a vector for each question and each offer."""
+    def _calibrate(self, slope: float, intercept: float) -> None:
+        """Platt scaling, folded into the last layer so that every copy of the model has it."""
+        last = [layer for layer in self._model.modules() if isinstance(layer, torch.nn.Linear)][-1]
+        with torch.no_grad():
+            last.weight.mul_(slope)
+            last.bias.mul_(slope).add_(intercept)
+
+    def _read(self, pairs: list[Pair]) -> tuple[Any, Any]:
+        """The tokens, and the model's output for them."""
         texts = [text[:2] for pair in pairs for text in pair]
         tokens = self._tokenizer(
             texts, padding=True, truncation=True, pad_to_multiple_of=8, return_tensors="pt"
         )
         with self._precision:
-            output = self._model(**tokens.to(self._device), output_hidden_states=True)
-        states = output.hidden_states[-1].float()
-        questions, offers = (_pooled(states, tokens, part) for part in (0, 1))
-        return output.logits.float().view(-1, 2), questions, offers
+            return tokens, self._model(**tokens.to(self._device), output_hidden_states=True)
 
     @torch.no_grad()
     def _evaluate(self, pairs: list[Pair]) -> torch.Tensor:
         self._model.eval()
         batches = _batches(pairs, 32, random.Random(0))
-        return torch.cat([self._read(batch)[0] for batch in batches]).cpu()
+        return (
+            torch.cat([self._read(batch)[1].logits for batch in batches]).float().view(-1, 2).cpu()
+        )
 
 
 def _pooled(states: torch.Tensor, tokens: Any, part: int) -> torch.Tensor:

@@ -54,7 +54,6 @@ def train(
 
     fit = Fit(recipe)
     fit.train(lambda: _texts(miner.for_an_epoch(rows)), _texts(tune))
-    fit.calibrate(_texts(tune))
     unfinished = out.with_name(f".{out.name}.part")
     shutil.rmtree(unfinished, ignore_errors=True)
     fit.save(unfinished)
