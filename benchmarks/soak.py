@@ -55,7 +55,10 @@ async def run(server):
                 statuses[response.status] += 1
             if number % (args.requests // 10) == 0:
                 upstream.calls.clear()
-                print(f"{number:7} requests: {replica.memory_info().rss >> 20} MiB", flush=True)
+                held = replica.memory_info().rss >> 20
+                async with session.get(f"{server.url}/cag/stats") as response:
+                    wordings = (await response.json())["wordings"]
+                print(f"{number:7} requests: {held} MiB, {wordings} wordings", flush=True)
 
     async with aiohttp.ClientSession() as session:
         await asyncio.gather(*(client() for _ in range(8)))

@@ -1,5 +1,6 @@
 """The Ray Serve application. Ray is imported here and nowhere else."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -17,6 +18,7 @@ from cag_serve.errors import StartError
 from cag_serve.network import require_keys_beyond_loopback
 from cag_serve.progress import show_progress
 from cag_serve.settings import Autoscaling, Settings, read_config
+from cag_serve.workers import for_upkeep
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class Replica:
         self.service = await Service(settings).start()
         sys.setswitchinterval(0.001)  # a hit waits this long, at most, for another thread's Python
         gc.freeze()
+        self.service.tasks.every(10, _return_freed_memory)
         log.info(
             "Ready: %d documents, %d entries",
             len(self.service.knowledge.corpus.documents),
@@ -50,6 +53,12 @@ class Replica:
     async def __del__(self) -> None:
         if hasattr(self, "service"):
             await self.service.close()
+
+
+async def _return_freed_memory() -> None:
+    """glibc keeps what each thread once needed, such as an index's copy during a rebuild."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        await for_upkeep.run(trim, 0)
 
 
 def build(args: dict[str, Any]) -> serve.Application:
