@@ -145,7 +145,7 @@ class Service:
             raise StartError(str(error)) from None
         if self.knowledge.in_use:
             self.retriever.reranker  # noqa: B018 - loads it, so that a bad name stops the start
-        for work in (self.learner.run(), self.auditor.run(), self._follow_folders()):
+        for work in (self.learner.lessons.run(), self.auditor.due.run(), self._follow_folders()):
             self.tasks.spawn(work)
         self.tasks.every(0.5, self.table.save_touches)
         self.tasks.every(1, self.counters.save)
@@ -161,8 +161,8 @@ class Service:
 
     async def settle(self) -> None:
         """Waits until the audits and the judge have nothing left to do."""
-        await self.auditor.caught_up()
-        await self.learner.caught_up()
+        await self.auditor.due.caught_up()
+        await self.learner.lessons.caught_up()
 
     async def tidy(self) -> None:
         await self.knowledge.forget_invalidations(older_than=self.settings.cache.max_ttl + DAY)
@@ -204,7 +204,7 @@ class Service:
             self.table.save_vector(wording, vector)
         self.eviction.make_room(self.clock())
         await self.learner.load()
-        await for_upkeep.run(self.matcher.prepare)
+        await for_upkeep.run(self.matcher.screen.prepare)
         await self.planning.start()
         await self.changes.catch_up()
 

@@ -17,6 +17,7 @@ NLI_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Tenant = Annotated[str, Field(pattern=r"^[\w.@-]{1,100}$")]
 FidelityMode = Literal["auto", "replay", "logit_bias", "constrained"]
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -181,7 +182,7 @@ class AgentSettings(Section):
 class Key(Section):
     key: SecretStr | None = None
     key_env: str | None = None
-    tenant: str = Field(default="default", pattern=r"^[\w.@-]{1,100}$")
+    tenant: Tenant = "default"
     admin: bool = False
 
     @model_validator(mode="after")

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -53,10 +53,7 @@ class Tasks:
         async def repeat() -> None:
             while True:
                 await asyncio.sleep(seconds)
-                try:
-                    await work()
-                except Exception as error:
-                    log.warning("%s failed: %r", work.__qualname__, error)
+                await _attempt(work)
 
         self.spawn(repeat())
 
@@ -76,3 +73,31 @@ class Tasks:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("A background task failed", exc_info=error)
+
+
+class Backlog(Generic[T]):
+    """Items that one background task works off in turn."""
+
+    def __init__(self, work: Callable[[T], Awaitable[None]], limit: int) -> None:
+        self._work, self._items = work, asyncio.Queue[T](limit)
+
+    def offer(self, item: T) -> bool:
+        """False if there is no room."""
+        if has_room := not self._items.full():
+            self._items.put_nowait(item)
+        return has_room
+
+    async def run(self) -> None:
+        while True:
+            await _attempt(self._work, await self._items.get())
+            self._items.task_done()
+
+    async def caught_up(self) -> None:
+        await self._items.join()
+
+
+async def _attempt(work: Callable[..., Awaitable[Any]], *args: Any) -> None:
+    try:
+        await work(*args)
+    except Exception as error:
+        log.warning("%s failed: %r", work.__qualname__, error)

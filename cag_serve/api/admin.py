@@ -19,6 +19,7 @@ from cag_serve.knowledge.invalidation import Invalidation
 from cag_serve.knowledge.readers import read_markdown
 from cag_serve.knowledge.revisions import Revision
 from cag_serve.service import Service
+from cag_serve.settings import Tenant
 from cag_serve.workers import for_misses
 
 Text = Annotated[str, Field(min_length=1)]
@@ -68,12 +69,12 @@ class CorrectionBody(Closed):
 
 
 class EraseBody(Closed):
-    tenant: str = Field(pattern=r"^[\w.@-]{1,100}$")
+    tenant: Tenant
     user: Text | None = None
 
 
 class AskingBody(Closed):
-    tenant: str = Field(default="default", pattern=r"^[\w.@-]{1,100}$")
+    tenant: Tenant = "default"
     request: dict[str, Any] = Field(description="A chat completion's body.")
 
 

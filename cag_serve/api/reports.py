@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any
 
 from cag_serve.cache.entries import Entry, Wording, show_id
@@ -10,6 +11,7 @@ from cag_serve.matching.experience import AUDITS_COUNTED, error_report
 from cag_serve.request import Request
 from cag_serve.service import Service
 from cag_serve.store.counters import BUCKETS, Name
+from cag_serve.workers import for_misses
 
 TIERS = ("exact", "semantic", "miss", "bypass")
 OVERHEADS = ("audit", "refresh")
@@ -99,18 +101,24 @@ async def entries(
 ) -> dict[str, Any]:
     """The most used first."""
     text = text.lower()
-    found = [
-        entry
-        for entry in service.table.entries.values()
-        if tenant in (None, entry.tenant)
-        and (not unanswered or not entry.wordings[-1].answered)
-        and (not text or any(text in wording.question.lower() for wording in entry.wordings))
-    ]
-    page = heapq.nlargest(offset + limit, found, key=lambda entry: (entry.hits, entry.used))[
-        offset:
-    ]
-    data = [await describe(service, entry, 20) for entry in page if entry.wordings]
-    return {"object": "list", "data": data, "total": len(found)}
+
+    def is_wanted(entry: Entry) -> bool:
+        wordings = entry.wordings  # none, if it has gone meanwhile
+        return (
+            bool(wordings)
+            and tenant in (None, entry.tenant)
+            and not (unanswered and wordings[-1].answered)
+            and (not text or any(text in wording.question.lower() for wording in wordings))
+        )
+
+    def search(among: list[Entry]) -> tuple[list[Entry], int]:
+        found = list(filter(is_wanted, among))
+        return heapq.nlargest(offset + limit, found, key=attrgetter("hits", "used")), len(found)
+
+    # In a thread, since hits must not wait for a scan of a million wordings.
+    best, total = await for_misses.run(search, list(service.table.entries.values()))
+    data = [await describe(service, entry, 20) for entry in best[offset:] if entry.wordings]
+    return {"object": "list", "data": data, "total": total}
 
 
 async def describe(service: Service, entry: Entry, most: int = 1000) -> dict[str, Any]:

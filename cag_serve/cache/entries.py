@@ -45,7 +45,7 @@ class Entry:
     hits: int = 0
     used: float = 0.0
     slot: int = 0  # its place in the list that eviction samples
-    vocabulary: Any = None  # the matcher's count of words; cleared when a wording leaves
+    vocabulary: Any = None  # the screen's count of words; cleared when a wording leaves
 
     @property
     def newest(self) -> Wording:

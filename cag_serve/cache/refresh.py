@@ -1,7 +1,6 @@
 """Regenerates stale entries in the background, the most valuable first."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,8 +9,6 @@ from cag_serve.cache.entries import Entry, Wording
 from cag_serve.cache.eviction import svc
 from cag_serve.cache.generation import Generator
 from cag_serve.request import Controls
-
-log = logging.getLogger(__name__)
 
 SAMPLED = 3  # wordings that must agree for the rest to follow them
 SPLIT = 32  # wordings regenerated when they do not

@@ -40,14 +40,11 @@ def fixed_thresholds(
         tallies[threshold] = tally = Tally()
         for row in rows:
             served = stored[leader[place[row.question]]]
-            tier = (
-                "miss"
-                if served is row
-                else "exact"
-                if served.question == row.question
-                else "semantic"
-            )
-            tally.count(tier, tier == "miss" or truth(row, served.answer or ""))
+            if served is row:
+                tally.count("miss", right=True)
+            else:
+                tier = "exact" if served.question == row.question else "semantic"
+                tally.count(tier, truth(row, served.answer or ""))
         tally.generations = tally.requests - tally.hits
     return tallies
 

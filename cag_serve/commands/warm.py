@@ -44,13 +44,9 @@ def warm(client: Client, rows: list[Row], system: str | None, pin: bool, tenant:
             client.call("/cag/entries", {"tenant": tenant, "request": body, "answer": row.answer})
             return "pinned"
         cag = client.call("/v1/chat/completions", body | {"cag": {"read_only": True}})["cag"]
-        return (
-            "already cached"
-            if cag["cache"] in ("exact", "semantic")
-            else "stored"
-            if cag["entry_id"]
-            else "not storable"
-        )
+        if cag["cache"] in ("exact", "semantic"):
+            return "already cached"
+        return "stored" if cag["entry_id"] else "not storable"
 
     pool = ThreadPoolExecutor(AT_ONCE)
     try:

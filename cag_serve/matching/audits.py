@@ -1,7 +1,6 @@
 """Regenerates a sample of semantic hits, to measure the error and keep the risk model honest."""
 
 import asyncio
-import logging
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -13,8 +12,7 @@ from cag_serve.cache.generation import Generator
 from cag_serve.cache.review import ReviewQueue
 from cag_serve.matching.learner import Lesson
 from cag_serve.memory import working_for
-
-log = logging.getLogger(__name__)
+from cag_serve.workers import Backlog
 
 BACKLOG = 8
 CONTROL_EVERY = 3  # audits that were not word for word
@@ -27,7 +25,7 @@ class Auditor:
         self.in_background = True
         self._generator, self._review, self._is_busy = generator, review, is_busy
         self._cache, self._counters = generator.cache, generator.counters
-        self._waiting: asyncio.Queue[Lookup] = asyncio.Queue(BACKLOG)
+        self.due = Backlog(self._audit, BACKLOG)
         self._hits: Counter[tuple[str, str]] = Counter()
         self._audited_at: Counter[tuple[str, str]] = Counter()
         self._reworded = 0
@@ -53,23 +51,9 @@ class Auditor:
                 return
             stands_for, self._audited_at[route] = count - self._audited_at[route], count
             lookup.hit = hit = replace(hit, candidate=replace(hit.candidate, stands_for=stands_for))
-            if self.in_background and not self._waiting.full():
-                self._waiting.put_nowait(replace(lookup, hit=None, audited=hit))
-            elif not request.controls.only_if_cached:
+            queued = self.in_background and self.due.offer(replace(lookup, hit=None, audited=hit))
+            if not queued and not request.controls.only_if_cached:
                 lookup.withhold("it was chosen for an audit")
-
-    async def run(self) -> None:
-        while True:
-            lookup = await self._waiting.get()
-            try:
-                await self._audit(lookup)
-            except Exception as error:
-                log.warning("An audit failed: %r", error)
-            finally:
-                self._waiting.task_done()
-
-    async def caught_up(self) -> None:
-        await self._waiting.join()
 
     async def _audit(self, lookup: Lookup) -> None:
         while self._is_busy():

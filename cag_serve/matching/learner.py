@@ -1,7 +1,6 @@
 """Learns from every generated answer: which entry it belongs to, and which hits were right."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,9 +19,7 @@ from cag_serve.reply import Answer
 from cag_serve.store.database import upsert
 from cag_serve.store.schema import cutoffs, labels, new_id
 from cag_serve.store.store import Store, rows_with
-from cag_serve.workers import for_upkeep
-
-log = logging.getLogger(__name__)
+from cag_serve.workers import Backlog, for_upkeep
 
 RIVALS = 12  # entries that a fresh answer is compared with
 SAMPLES = 4  # texts of each
@@ -52,15 +49,12 @@ class Learner:
         clock: Callable[[], float],
     ) -> None:
         self.tenants: dict[str, Experience] = {}
-        self.models = {
-            "embedder": "",
-            "verifier": "",
-        }  # labels hold only for the models that made them
+        self.models = {"embedder": "", "verifier": ""}  # labels hold only for these
         self.on_merge: Callable[[Entry], None] = lambda entry: None
         self.on_audit: Callable[[Lesson, bool], None] = lambda lesson, agreed: None
         self._table, self._store, self._matcher, self._judge = table, store, matcher, judge
         self._budget, self._clock = budget, clock
-        self._lessons: asyncio.Queue[Lesson] = asyncio.Queue(BACKLOG)
+        self.lessons = Backlog(self.learn, BACKLOG)
         self._fitting = asyncio.Lock()
 
     def of(self, tenant: str) -> Experience:
@@ -84,22 +78,7 @@ class Learner:
         self._absorb(await self._store.run(lambda db: rows_with(db, labels.c.id, ids)))
 
     def submit(self, lesson: Lesson) -> None:
-        if not self._lessons.full():  # an answer that is never judged stays an entry of its own
-            self._lessons.put_nowait(lesson)
-
-    async def run(self) -> None:
-        while True:
-            lesson = await self._lessons.get()
-            try:
-                await self.learn(lesson)
-                await self.refit()
-            except Exception as error:
-                log.warning("An answer could not be judged: %r", error)
-            finally:
-                self._lessons.task_done()
-
-    async def caught_up(self) -> None:
-        await self._lessons.join()
+        self.lessons.offer(lesson)  # an answer that is never judged stays an entry of its own
 
     async def learn(self, lesson: Lesson) -> None:
         wording = lesson.wording
@@ -126,6 +105,7 @@ class Learner:
                 # Its answer was outdated, and its wordings would outvote the new one for ever.
                 self._table.delete(entry.wordings)
         self.merge([wording.entry, *same])
+        await self.refit()
 
     async def control(self, answer: Answer, wording: Wording) -> None:
         """Labels a second answer to a stored question, which is right by definition."""
