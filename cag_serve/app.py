@@ -22,8 +22,6 @@ from cag_serve.workers import for_upkeep
 
 log = logging.getLogger(__name__)
 
-ROOM_FOR_HITS = 2048  # requests under way beside the generations
-
 
 @serve.deployment(name="cag")
 @serve.ingress()
@@ -86,7 +84,7 @@ def build(args: dict[str, Any]) -> serve.Application:
             "num_gpus": settings.model.gpu.tensor_parallel if wants_gpus else 0,
             "runtime_env": {"env_vars": environment},
         },
-        max_ongoing_requests=settings.limits.generations + ROOM_FOR_HITS,
+        max_ongoing_requests=2 * settings.limits.requests,  # Ray would queue what we refuse
         max_constructor_retry_count=1,
         graceful_shutdown_wait_loop_s=0.2,
         logging_config={"enable_access_log": False},

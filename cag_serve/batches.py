@@ -40,6 +40,10 @@ class Batches:
     def __init__(self, pool: Pool) -> None:
         self._pool, self._waiting = pool, deque[_Job]()
 
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
     async def run(self, value: A, first: Callable[[A], B], then: Callable[[B], C]) -> C:
         loop = asyncio.get_running_loop()
         future: asyncio.Future[C] = loop.create_future()

@@ -35,6 +35,11 @@ class ApiError(Exception):
         }
 
 
+class Overloaded(ApiError):
+    def __init__(self, message: str, retry_after: str = "1") -> None:
+        super().__init__(503, message, code="overloaded", retry_after=retry_after)
+
+
 class Outdated(ApiError):
     def __init__(self, message: str = "The sources changed under this answer. Ask again.") -> None:
         super().__init__(503, message, code="sources_changed", retry_after="1")

@@ -76,7 +76,7 @@ class Router:
             if shared
             else new_id()
         )
-        if flight := self.flights.get(key):
+        if flight := self.flights.join(key):
             return Reply(flight.outcome, flight.listen(), collapsed=True)
         outcome = self.generator.outcome_for(lookup)
         flight = self.flights.start(key, outcome, self.generator.run(lookup, outcome))

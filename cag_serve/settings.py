@@ -220,6 +220,11 @@ class Limits(Section):
     messages: Count = 2048
     generations: Count = 256
 
+    @property
+    def requests(self) -> int:
+        """Under way at once: the generations, and room for hits and for those that wait."""
+        return self.generations + 2048
+
 
 class Autoscaling(Section):
     min: Count

@@ -5,8 +5,9 @@ import openai
 import pytest
 from harness import last_message, until
 
+from cag_serve.cache import flights
 from cag_serve.errors import StartError
-from cag_serve.settings import DAY, HOUR
+from cag_serve.settings import DAY, HOUR, Limits
 
 QUESTION, REWORDING = "How do I reset my password?", "How can I reset my password?"
 
@@ -186,9 +187,9 @@ def test_identical_misses_cost_one_generation_and_survive_a_disconnect(server, u
     with ThreadPoolExecutor(50) as pool:
         asks = [pool.submit(server.ask, QUESTION, stream=bool(i % 2)) for i in range(50)]
         [flight] = server.service.flights._flying.values()
-        until(lambda: flight._listeners == 51)
+        until(lambda: flight.listeners == 51)
         leaver.close()
-        until(lambda: flight._listeners == 50)
+        until(lambda: flight.listeners == 50)
         assert server.ask("What is a llama?").cache == "exact"  # no miss holds a hit up
         upstream.open.set()
         assert {ask.result().text for ask in asks} == {upstream.distinct(upstream.calls[1])}
@@ -216,6 +217,32 @@ def test_overload_is_refused_while_hits_go_on(serve, upstream):
             "POST", "/v1/chat/completions", {"messages": [turn("user", "B")]}
         )
         assert (status, headers["Retry-After"], server.ask(QUESTION).cache) == (503, "1", "exact")
+
+
+@pytest.mark.parametrize("limit", ["joined", "requests"])
+def test_a_crowd_that_waits_for_one_answer_is_bounded(server, upstream, monkeypatch, limit):
+    if limit == "joined":
+        monkeypatch.setattr(flights, "MAX_JOINED", 1)
+    else:
+        monkeypatch.setattr(Limits, "requests", 2)
+    upstream.open.clear()
+    body, chat = {"messages": [turn("user", "A")]}, server.client.chat.completions
+    with (
+        chat.create(model="cag", stream=True, **body),
+        chat.create(model="cag", stream=True, **body),
+    ):
+        status, reply, headers = server.http("POST", "/v1/chat/completions", body)
+        assert (status, reply["error"]["code"], headers["Retry-After"]) == (503, "overloaded", "1")
+        assert server.http("GET", "/cag/stats")[0] == 200
+    upstream.open.set()
+    until(lambda: server.http("POST", "/v1/chat/completions", body)[0] == 200)
+
+
+def test_a_lookup_that_would_queue_too_long_is_a_miss_at_once(server, monkeypatch):
+    server.ask(QUESTION)
+    monkeypatch.setattr("cag_serve.cache.cache.MAX_WAITING", 0)
+    assert server.ask(REWORDING).cag["reason"] == "too many lookups are waiting"
+    assert server.ask(QUESTION).cache == "exact"
 
 
 def test_entries_survive_a_restart_and_a_new_embedder_but_not_a_new_model(serve):

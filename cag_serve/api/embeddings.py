@@ -6,7 +6,7 @@ from typing import Any
 
 from cag_serve.api.wire import EmbeddingBody
 from cag_serve.encoders.base import Vectors
-from cag_serve.errors import ApiError
+from cag_serve.errors import ApiError, Overloaded
 from cag_serve.matching.embedder import Embedder
 from cag_serve.workers import for_misses
 
@@ -22,8 +22,7 @@ class Embeddings:
     async def create(self, body: EmbeddingBody) -> dict[str, Any]:
         texts = [body.input] if isinstance(body.input, str) else body.input
         if self._waiting + len(texts) > MAX_WAITING:
-            message = f"At most {MAX_WAITING} texts may wait to be embedded."
-            raise ApiError(503, message, code="overloaded", retry_after="5")
+            raise Overloaded(f"At most {MAX_WAITING} texts may wait to be embedded.", "5")
         self._waiting += len(texts)
         try:
             middle = -(-len(texts) // 2)

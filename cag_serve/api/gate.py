@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cag_serve.api.render import as_api_error, error_response
-from cag_serve.errors import ApiError
+from cag_serve.errors import ApiError, Overloaded
 from cag_serve.network import is_loopback
 from cag_serve.settings import Settings
 
@@ -37,10 +37,18 @@ class Gate:
         # Looked up by hash, so that timing says nothing about a key.
         self._callers = {_hashed(k.secret()): Caller(k.tenant, k.admin) for k in settings.auth.keys}
         self._allowances: dict[str, tuple[float, float]] = {}
+        self._under_way = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        self._under_way += 1
+        try:
+            await self._handle(scope, receive, send)
+        finally:
+            self._under_way -= 1
+
+    async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             http = Http(scope, self._admit(scope, receive))
             handler = self._direct.get(scope["path"]) if scope["method"] == "POST" else None
@@ -66,6 +74,8 @@ class Gate:
         limits, tenant = self._settings.limits, self._settings.auth.limits_of(caller.tenant)
         if _is_for_admins(path):
             most = limits.document_bytes
+        elif self._under_way > limits.requests:
+            raise Overloaded(f"{limits.requests} requests are under way already.")
         else:
             most = min(limits.request_bytes, tenant.max_request_bytes or limits.request_bytes)
             if tenant.requests_per_minute:

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 DRAFT_CONFIDENCE = 0.8
 LONGEST_QUESTION = 1 << 20  # characters
+MAX_WAITING = 512  # lookups; about a second of two cores
 GHOSTS = 20_000  # questions whose count outlives their entry, beside one for each entry
 
 
@@ -201,6 +202,9 @@ class Cache:
         request = lookup.request
         if scope_id not in self.table.indexes:
             lookup.reason = "nothing similar"
+            return None
+        if self._lookups.waiting >= MAX_WAITING:
+            lookup.reason = "too many lookups are waiting"
             return None
         learned = self.learner.of(request.tenant)
 

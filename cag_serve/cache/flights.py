@@ -5,8 +5,10 @@ from collections.abc import AsyncGenerator, Callable, Hashable
 from contextlib import aclosing
 
 from cag_serve.engines.base import Delta
-from cag_serve.errors import ApiError
+from cag_serve.errors import ApiError, Overloaded
 from cag_serve.reply import Outcome
+
+MAX_JOINED = 1024  # requests that share the generation of another; more would crowd out hits
 
 
 class Flight:
@@ -19,11 +21,11 @@ class Flight:
         self._deltas: list[Delta] = []
         self._error: Exception | None = None
         self._news = asyncio.Event()
-        self._listeners, self._ended, self._on_end = 0, False, on_end
+        self.listeners, self._ended, self._on_end = 0, False, on_end
         self._task = asyncio.create_task(self._run(deltas))
 
     async def listen(self) -> AsyncGenerator[Delta, None]:
-        self._listeners += 1
+        self.listeners += 1
         heard = 0
         try:
             while heard < len(self._deltas) or not self._ended:
@@ -35,8 +37,8 @@ class Flight:
             if self._error:
                 raise self._error
         finally:
-            self._listeners -= 1
-            if not self._listeners and not self._ended:
+            self.listeners -= 1
+            if not self.listeners and not self._ended:
                 self._error = ApiError(503, "The generation was cancelled.", retry_after="1")
                 self._end()
                 self._task.cancel()
@@ -71,12 +73,16 @@ class Flights:
     def __len__(self) -> int:
         return len(self._flying)
 
-    def get(self, key: Hashable) -> Flight | None:
-        return self._flying.get(key)
+    def join(self, key: Hashable) -> Flight | None:
+        flight = self._flying.get(key)
+        if flight and sum(each.listeners - 1 for each in self._flying.values()) >= MAX_JOINED:
+            raise Overloaded(f"{MAX_JOINED} requests are waiting for shared answers already.")
+        return flight
 
     def start(self, key: Hashable, outcome: Outcome, deltas: AsyncGenerator[Delta, None]) -> Flight:
         if len(self._flying) >= self._limit:
-            message = f"{self._limit} answers are being generated already (limits.generations)."
-            raise ApiError(503, message, code="overloaded", retry_after="1")
+            raise Overloaded(
+                f"{self._limit} answers are being generated already (limits.generations)."
+            )
         self._flying[key] = Flight(outcome, deltas, lambda: self._flying.__delitem__(key))
         return self._flying[key]
