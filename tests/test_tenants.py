@@ -164,3 +164,12 @@ def test_prometheus_can_parse_the_metrics(server):
     )
     assert values["cag_stage_seconds_count", "lookup"] == 3 and values["cag_tokens_saved",] > 0
     assert values["cag_error_rate_low",] < values["cag_error_budget",]
+
+
+def test_long_texts_take_more_of_a_memory_than_short_ones():
+    for length, forgotten in ((10, 0), (1000, 50)):
+        worked = []
+        recall = remembered(worked.append, places=100)
+        for number in [*range(50)] * 2:
+            recall(str(number).ljust(length))
+        assert len(worked) == 50 + forgotten

@@ -25,7 +25,7 @@ class Wording:
     answered: bool = True
     status: Status = "live"
     hits: int = 0
-    bag: bytes | None = None  # its words as bits, filled in by the vote
+    bag: bytes | None = None  # its words as bits, filled in when it first votes
 
     @property
     def is_pinned(self) -> bool:

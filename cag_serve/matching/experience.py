@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cag_serve.matching.risk import RiskModel, interval, lowest_cutoff, overconfidence, predictable
-from cag_serve.matching.vote import Whitening
+from cag_serve.matching.space import Whitening
 
 LABELS_KEPT = 4000  # of each kind
 AUDITS_COUNTED = 1000

@@ -13,7 +13,7 @@ from cag_serve.encoders.base import Vectors
 from cag_serve.matching.experience import Experience, Label
 from cag_serve.matching.judge import Judge
 from cag_serve.matching.matcher import Candidate, Match, Matcher
-from cag_serve.matching.vote import Whitening
+from cag_serve.matching.space import Whitening
 from cag_serve.memory import working_for
 from cag_serve.reply import Answer
 from cag_serve.store.database import upsert

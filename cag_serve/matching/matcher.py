@@ -17,6 +17,7 @@ from cag_serve.matching.experience import Experience
 from cag_serve.matching.fingerprint import Fingerprint, Fingerprinter
 from cag_serve.matching.risk import WORST_HIT, logit
 from cag_serve.matching.screen import Screen
+from cag_serve.matching.space import Space, point_of
 from cag_serve.matching.verifier import TrainedVerifier, Verifier
 from cag_serve.matching.vote import NEIGHBOURS, Ballot, vote
 
@@ -62,6 +63,7 @@ class Matcher:
     ) -> None:
         self.verifier, self.screen = verifier, Screen(table, entailment, prints)
         self._table, self._embedder, self._prints = table, embedder, prints
+        self._space = Space()
 
     def vector_of(self, question: str) -> Vectors | None:
         """None for a question that can match only exactly."""
@@ -80,10 +82,10 @@ class Matcher:
         if not (index := self._table.indexes.get(scope)):
             return [], None
         near = [pair for pair in index.search(vector, NEIGHBOURS) if pair[0] is not but]
-        wordings, vectors = index.vectors([wording for wording, _ in near])
-        if not wordings:
+        whiten = learned.whitening
+        if not (voters := self._space.points([wording for wording, _ in near], index, whiten)):
             return [], None
-        return near, vote(question, vector, wordings, vectors, learned.whitening)
+        return near, vote(point_of(question, vector, whiten), voters)
 
     def match(
         self,

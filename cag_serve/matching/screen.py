@@ -8,7 +8,6 @@ from cag_serve.cache.table import EntryTable
 from cag_serve.matching import guards, roles
 from cag_serve.matching.entailment import Entailment
 from cag_serve.matching.fingerprint import Fingerprint, Fingerprinter
-from cag_serve.matching.vote import bag_of
 from cag_serve.memory import working_for
 
 MIN_COSINE = 0.84  # for a rewording that changes words
@@ -28,8 +27,6 @@ class Screen:
         for entry in heapq.nlargest(PREPARED // 2, voters, key=lambda entry: entry.used):
             working_for.set(entry.tenant)
             self._vocabulary(entry)
-            for wording in entry.wordings:
-                bag_of(wording)
             if (left := left - len(entry.wordings)) <= 0:
                 break
 

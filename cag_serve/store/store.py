@@ -20,7 +20,7 @@ from cag_serve.workers import Pool
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-FLUSH_AFTER = 0.1  # seconds
+FLUSH_AFTER = 0.2  # seconds
 MAX_BACKLOG = 200_000
 FOLLOWED = {"wordings", "labels", "plans"}  # tables that other replicas mirror in memory
 

@@ -1,0 +1,78 @@
+"""The space in which wordings vote: their whitened embeddings beside their words."""
+
+import re
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.blas import strmm
+
+from cag_serve.cache.entries import Wording
+from cag_serve.cache.index import VectorIndex
+from cag_serve.encoders.base import Vectors
+from cag_serve.text.words import stem
+
+BAG_BITS = 512
+WORDS_WEIGHT = 0.2  # of shared words, beside the embedding
+PLACED = 6000  # wordings whose points are kept
+
+
+@dataclass(frozen=True, slots=True)
+class Whitening:
+    """Shrinks the directions in which wordings of one answer differ."""
+
+    centre: Vectors
+    triangle: Vectors  # lower; half the arithmetic of a full matrix
+
+    @classmethod
+    def fit(cls, groups: list[Vectors]) -> "Whitening":
+        residual = np.concatenate([group - group.mean(0) for group in groups])
+        spread = residual.T @ residual
+        floor = 3 * np.trace(spread) / len(spread) + 1e-6
+        triangle = np.linalg.inv(np.linalg.cholesky(spread + floor * np.eye(len(spread))))
+        return cls(np.concatenate(groups).mean(0), np.asfortranarray(triangle, np.float32))
+
+    def __call__(self, vectors: Vectors) -> Vectors:
+        return _unit(strmm(1, self.triangle, (vectors - self.centre).T, lower=True).T)
+
+
+class Space:
+    """The product of two points is their likeness."""
+
+    def __init__(self) -> None:
+        self._placed: dict[int, tuple[Whitening | None, Vectors]] = {}
+
+    def points(
+        self, wordings: list[Wording], index: VectorIndex[Wording], whiten: Whitening | None
+    ) -> dict[Wording, Vectors]:
+        """In order, without those that have left the index meanwhile."""
+        placed = self._placed = self._placed if len(self._placed) < PLACED else {}
+        if new := [w for w in wordings if w.id not in placed or placed[w.id][0] is not whiten]:
+            new, vectors = index.vectors(new)
+            for wording in new:
+                wording.bag = wording.bag or _bag(wording.question)
+            points = _points(vectors, [wording.bag or b"" for wording in new], whiten)
+            placed |= {wording.id: (whiten, point.copy()) for wording, point in zip(new, points)}
+        return {wording: placed[wording.id][1] for wording in wordings if wording.id in placed}
+
+
+def point_of(question: str, vector: Vectors, whiten: Whitening | None) -> Vectors:
+    point: Vectors = _points(vector[None], [_bag(question)], whiten)[0]
+    return point
+
+
+def _points(vectors: Vectors, bags: list[bytes], whiten: Whitening | None) -> Vectors:
+    bits = np.unpackbits(np.frombuffer(b"".join(bags), np.uint8)).reshape(-1, BAG_BITS)
+    meaning, words = whiten(vectors) if whiten else vectors, _unit(bits.astype(np.float32))
+    return np.hstack([(1 - WORDS_WEIGHT) ** 0.5 * meaning, WORDS_WEIGHT**0.5 * words])
+
+
+def _bag(text: str) -> bytes:
+    bits = 1
+    for word in re.findall(r"[\u3400-\u9fff]|\w+", text.lower()):
+        bits |= 1 << zlib.crc32(stem(word).encode()) % BAG_BITS
+    return bits.to_bytes(BAG_BITS // 8)
+
+
+def _unit(vectors: Vectors) -> Vectors:
+    return vectors / np.sqrt(np.vecdot(vectors, vectors) + 1e-18)[:, None]
