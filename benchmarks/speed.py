@@ -17,7 +17,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from collections import Counter, defaultdict
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import aiohttp
@@ -111,25 +112,38 @@ async def wait_for(url, body):
     raise TimeoutError(url)
 
 
+async def in_a_crowd(url, bodies):
+    """The seconds that 32 clients need."""
+    waiting, began = iter(bodies), time.perf_counter()
+
+    async def client():
+        for body in waiting:
+            await post(url, body)
+
+    await asyncio.gather(*(client() for _ in range(CLIENTS)))
+    return time.perf_counter() - began
+
+
+async def compare(servers, rounds, rate=True):
+    """The servers take turns, so that a shared machine's slow spells fall on all of them."""
+    times, seconds = defaultdict(list), Counter()
+    for turn in range(rounds):
+        for name, (url, bodies) in servers.items():
+            part = bodies[turn::rounds]
+            alone = len(part) // 2 if rate else len(part)
+            times[name] += [(await post(url, body))[0] for body in part[:alone]]
+            seconds[name] += await in_a_crowd(url, part[alone:])
+    for name, (_, bodies) in servers.items():
+        p50, p95 = statistics.median(times[name]), statistics.quantiles(times[name], n=20)[-1]
+        crowd = f"   {(len(bodies) - len(times[name])) / seconds[name]:6.0f} requests/s"
+        print(f"{name:42} p50 {p50:6.2f} ms   p95 {p95:6.2f} ms{crowd * rate}", flush=True)
+
+
 async def measure(name, url, bodies, rate=True):
-    """The first half one at a time, and the second half from 32 clients."""
-    half = len(bodies) // 2 if rate else len(bodies)
-    times = [(await post(url, body))[0] for body in bodies[:half]]
-    line = f"{name:42} p50 {statistics.median(times):6.2f} ms   p95 {statistics.quantiles(times, n=20)[-1]:6.2f} ms"
-    if rate:
-        waiting, began = iter(bodies[half:]), time.perf_counter()
-
-        async def client():
-            for body in waiting:
-                await post(url, body)
-
-        await asyncio.gather(*(client() for _ in range(CLIENTS)))
-        line += f"   {(len(bodies) - half) / (time.perf_counter() - began):6.0f} requests/s"
-    print(line, flush=True)
+    await compare({name: (url, bodies)}, 1, rate)
 
 
 async def ours(folder, upstream, stored, unseen):
-    """Returns the unseen questions that hit."""
     port = free_port()
     url, given = (
         f"http://127.0.0.1:{port}/v1/chat/completions",
@@ -155,9 +169,11 @@ async def ours(folder, upstream, stored, unseen):
         await measure(
             "cag_serve exact hit, streamed", url, [chat(q, stream=True) for q in (exact * 9)[:2000]]
         )
-        await measure(
-            f"cag_serve semantic hit ({len(reworded)} rewordings)", url, [chat(q) for q in reworded]
-        )
+        semantic = {
+            f"cag_serve semantic hit ({len(reworded)} rewordings)": (url, list(map(chat, reworded)))
+        }
+        async with gptcache(folder, upstream, stored, reworded) as peer:
+            await compare(semantic | peer, rounds=5)
         fresh = [chat(f"Tell me about item {n} of the list") for n in range(300)]
         await measure("the upstream alone", f"{upstream.url}/chat/completions", fresh, rate=False)
         await measure("cag_serve miss", url, fresh, rate=False)
@@ -170,7 +186,6 @@ async def ours(folder, upstream, stored, unseen):
             rate=False,
         )
         await slow
-    return reworded
 
 
 async def beside_a_local_model(folder, stored):
@@ -231,7 +246,11 @@ async def litellm(folder, upstream, stored):
         )
 
 
+@asynccontextmanager
 async def gptcache(folder, upstream, stored, reworded):
+    if not args.gptcache:
+        yield {}
+        return
     url = f"http://127.0.0.1:{(port := free_port())}"
     (folder / "stored.json").write_text(
         json.dumps({question: upstream.answers[question] for question in stored})
@@ -240,9 +259,7 @@ async def gptcache(folder, upstream, stored, reworded):
         [args.gptcache / "bin" / "python", HERE / "peers" / "gptcache_server_main.py", port], folder
     ):
         await wait_for(f"{url}/get", {"prompt": "Hi"})
-        await measure(
-            "GPTCache, the same rewordings", f"{url}/get", [{"prompt": q} for q in reworded]
-        )
+        yield {"GPTCache, the same rewordings": (f"{url}/get", [{"prompt": q} for q in reworded])}
 
 
 async def main(folder):
@@ -254,13 +271,11 @@ async def main(folder):
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0), headers={"Authorization": f"Bearer {KEY}"}
     ) as session:
-        reworded = await ours(folder, upstream, stored, unseen)
+        await ours(folder, upstream, stored, unseen)
         await beside_a_local_model(folder, stored)
         await empty_ray(folder)
         if args.litellm:
             await litellm(folder, upstream, stored)
-        if args.gptcache:
-            await gptcache(folder, upstream, stored, reworded)
 
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -6,6 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cag_serve.encoders.onnx import OnnxEncoder
 from cag_serve.errors import StartError
+from cag_serve.memory import remembered
 from cag_serve.network import require_keys_beyond_loopback
 from cag_serve.settings import DAY, Settings
 

@@ -131,7 +131,7 @@ class Executor:
 
     async def _call(self, tool: Tool, step: Step, request: Request) -> str:
         assert tool.run
-        validate(tool.parameters, step.arguments, offline=True)
+        validate(tool.parameters, step.arguments, validate_formats=False, offline=True)
         given = (step.arguments, Caller(request.tenant, request.user))
         output = (
             tool.run(*given)

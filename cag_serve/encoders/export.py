@@ -64,10 +64,9 @@ def export(source: str, kind: Kind, folder: Path) -> None:
             opset_version=17,
             dynamo=False,
         )
-        _fuse_attention(full, model.config)
         # Seven-bit weights do not saturate on processors without VNNI.
         quantize_dynamic(
-            full,
+            _with_fused_attention(full, model.config),
             folder / MODEL_FILE,
             weight_type=QuantType.QInt8,
             per_channel=True,
@@ -85,10 +84,12 @@ def _drop_unread_tokens(model: torch.nn.Module) -> None:
     norms[-2].register_forward_hook(lambda norm, given, states: states[:, :1])
 
 
-def _fuse_attention(file: Path, config: PreTrainedConfig) -> None:
+def _with_fused_attention(file: Path, config: PreTrainedConfig) -> Path:
     options = FusionOptions("bert")
     options.enable_skip_layer_norm = options.enable_embed_layer_norm = False  # slower on a CPU
     options.enable_bias_gelu = False  # the quantised product before it adds the bias
     options.enable_shape_inference = False
-    sizes = config.num_attention_heads, config.hidden_size
-    optimize_model(str(file), "bert", *sizes, options, opt_level=0).save_model_to_file(str(file))
+    sizes, fused = (config.num_attention_heads, config.hidden_size), file.with_stem("fused")
+    model = optimize_model(str(file), "bert", *sizes, options, opt_level=0)
+    model.save_model_to_file(str(fused), use_external_data_format=True)  # it may pass 2 GB
+    return fused

@@ -18,7 +18,9 @@ class Schema:
         if len(_REFERENCE.findall(json.dumps(given))) > MAX_REFERENCES:
             raise ApiError(400, f"The schema may hold {MAX_REFERENCES} $refs.", param=param)
         try:
-            self._validator = jsonschema_rs.validator_for(given, offline=True)
+            self._validator = jsonschema_rs.validator_for(
+                given, validate_formats=False, offline=True
+            )
         except ValueError as error:
             problem = str(error).partition("\n")[0][:300]
             raise ApiError(400, f"Unusable JSON schema: {problem}", param=param) from None
