@@ -15,8 +15,8 @@ def test_kept_points_follow_the_whitening_and_a_removed_wording_gets_none():
         space.points(wordings[:10], index, whiten)
         points = space.points(wordings, index, whiten)
         fresh = [point_of(w.question, vectors[w.id], whiten) for w in wordings[:-1]]
-        assert list(points) == wordings[:-1]
-        assert np.allclose(list(points.values()), fresh, atol=1e-5)
+        assert points.keys() == set(wordings[:-1])
+        assert np.allclose([points[w] for w in wordings[:-1]], fresh, atol=1e-5)
 
 
 def test_whitening_shrinks_the_direction_in_which_one_answers_wordings_differ():

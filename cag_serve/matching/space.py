@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections import OrderedDict
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,20 +41,24 @@ class Space:
     """The product of two points is their likeness."""
 
     def __init__(self) -> None:
-        self._placed: dict[int, tuple[Whitening | None, Vectors]] = {}
+        self._placed = OrderedDict[int, tuple[Whitening | None, Vectors]]()
 
     def points(
         self, wordings: list[Wording], index: VectorIndex[Wording], whiten: Whitening | None
     ) -> dict[Wording, Vectors]:
-        """In order, without those that have left the index meanwhile."""
-        placed = self._placed = self._placed if len(self._placed) < PLACED else {}
-        if new := [w for w in wordings if w.id not in placed or placed[w.id][0] is not whiten]:
+        """Without those that have left the index meanwhile."""
+        kept = ((wording, self._placed.get(wording.id)) for wording in wordings)
+        points = {wording: pair[1] for wording, pair in kept if pair and pair[0] is whiten}
+        if new := [wording for wording in wordings if wording not in points]:
             new, vectors = index.vectors(new)
             for wording in new:
                 wording.bag = wording.bag or _bag(wording.question)
-            points = _points(vectors, [wording.bag or b"" for wording in new], whiten)
-            placed |= {wording.id: (whiten, point.copy()) for wording, point in zip(new, points)}
-        return {wording: placed[wording.id][1] for wording in wordings if wording.id in placed}
+            for wording, point in zip(new, _points(vectors, [w.bag or b"" for w in new], whiten)):
+                points[wording] = point
+                self._placed[wording.id] = whiten, point.copy()  # a view would hold its whole batch
+            while len(self._placed) > PLACED:
+                self._placed.popitem(last=False)
+        return points
 
 
 def point_of(question: str, vector: Vectors, whiten: Whitening | None) -> Vectors:
