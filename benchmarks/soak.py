@@ -1,6 +1,6 @@
 """The replica's memory over a long run of mixed requests, in a cache that is full.
 
-python benchmarks/soak.py DATA [--requests 200000]
+python benchmarks/soak.py DATA [--requests 200000] [--max-bytes N]
 """
 
 import argparse
@@ -68,11 +68,13 @@ async def run(server):
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
 parser.add_argument("--requests", type=int, default=200_000)
+parser.add_argument("--max-bytes", type=int, default=2 << 30, help="caps the wordings too")
 args = parser.parse_args()
 rows, others = banking(args.data), [row["text"] for row in lines(args.data / "clinc150.jsonl")]
 answers = {row.question: row.answer for row in rows}
 chance, recent = random.Random(0), deque(["What is a card?"], maxlen=500)
 with Upstream() as upstream, tempfile.TemporaryDirectory() as scratch:
     upstream.answer = lambda body: answers.get(last_message(body)) or Upstream.distinct(body)
-    with RayServer(scripted(upstream, cache={"max_entries": 2000}), Path(scratch)) as server:
+    limits = {"max_entries": 2000, "max_bytes": args.max_bytes}
+    with RayServer(scripted(upstream, cache=limits), Path(scratch)) as server:
         asyncio.run(run(server))
