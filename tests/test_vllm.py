@@ -86,7 +86,7 @@ def test_logprobs_and_wrap(vllm):
     )
 
 
-def test_json_is_whole_and_keeps_to_its_schema(vllm):
+def test_json_that_breaks_its_schema_is_an_error(vllm):
     def number(**rules):
         schema = {"type": "object", "properties": {"n": rules}, "required": ["n"]}
         return vllm.ask("What is 2 + 2?", response_format=json_format(schema))

@@ -207,9 +207,8 @@ class Learner:
         if self.agrees(answer, wording):
             return True
         samples = self._samples(wording.entry, wording)
-        return (
-            None if None in [self._judge.verdict(answer.text, s.text) for s in samples] else False
-        )
+        in_doubt = any(self._judge.verdict(answer.text, s.text) is None for s in samples)
+        return None if in_doubt else False
 
     def _samples(self, entry: Entry, first: Wording | None = None) -> list[Answer]:
         """A few different texts of an entry's answer, the newest among them."""

@@ -119,9 +119,8 @@ class Fit:
     def _evaluate(self, pairs: list[Pair]) -> torch.Tensor:
         self._model.eval()
         batches = _batches(pairs, 32, random.Random(0))
-        return (
-            torch.cat([self._read(batch)[1].logits for batch in batches]).float().view(-1, 2).cpu()
-        )
+        logits = torch.cat([self._read(batch)[1].logits for batch in batches])
+        return logits.float().view(-1, 2).cpu()
 
 
 def _pooled(states: torch.Tensor, tokens: Any, part: int) -> torch.Tensor:
