@@ -56,7 +56,7 @@ class Batches:
         with suppress(IndexError):  # another thread has taken the rest
             for _ in range(min(math.ceil(len(self._waiting) / self._pool.threads), LARGEST)):
                 jobs.append(self._waiting.popleft())
-        for job in jobs * 2:
+        for job in jobs * 2:  # every first stage, then every second
             job.advance()
         if jobs:
             loop.call_soon_threadsafe(_deliver, jobs)

@@ -27,16 +27,21 @@ def _load(key: str, source: str, kind: Kind) -> Encoder:
         return load_encoder(source, kind)
 
 
-def convert_all(settings: Settings) -> None:
-    for key, source in {
+def encoder_sources(settings: Settings) -> dict[str, str]:
+    """The encoders in use, by the key that names each."""
+    named = {
         "cache.embedder": settings.cache.embedder,
         "cache.judge": settings.cache.judge,
         "cache.verifier": verifier_source(settings),
         "knowledge.reranker": settings.knowledge.reranker,
-    }.items():
-        if source:
-            with _loading(key, source):
-                converted(source, "embedding" if key == "cache.embedder" else "classifier")
+    }
+    return {key: source for key, source in named.items() if source}
+
+
+def convert_all(settings: Settings) -> None:
+    for key, source in encoder_sources(settings).items():
+        with _loading(key, source):
+            converted(source, "embedding" if key == "cache.embedder" else "classifier")
 
 
 def load_embedder(settings: Settings) -> Embedder:

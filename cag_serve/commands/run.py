@@ -67,9 +67,8 @@ def fetch_models(settings: Settings, training: bool = False) -> None:
     from cag_serve.encoders.loading import has_cuda
     from cag_serve.engines.loading import engine_kind, model_name
 
-    cache, reranker = settings.cache, settings.knowledge.reranker
     if has_cuda():  # only download: this process must not take the card's memory from the replica
-        for name in filter(None, {cache.embedder, cache.judge, cache.verifier, reranker}):
+        for name in set(models.encoder_sources(settings).values()):
             download(name)
     else:
         models.convert_all(settings)

@@ -30,6 +30,7 @@ async def wrapped(
 ) -> AsyncGenerator[Delta, None]:
     assert request.controls.wrap
     field, schema = request.controls.wrap
+    checker = Schema(schema, "cag.wrap")
     async with aclosing(deltas):
         choices, usage = assemble([delta async for delta in deltas])
     outcome.fidelity = outcome.fidelity and "constrained"
@@ -38,7 +39,7 @@ async def wrapped(
         # The answer never passes through the model here, so it cannot drift.
         values = others | {field: choice.text}
         ordered = {name: values[name] for name in schema["properties"] if name in values} | values
-        if fault := Schema(schema, "cag.wrap").fault_of(ordered):
+        if fault := checker.fault_of(ordered):
             raise ApiError(400, f"The answer does not fit the schema at {fault}.", param="cag.wrap")
         text = json.dumps(ordered, ensure_ascii=False)
         yield Delta(text, index, finish=choice.finish, usage=spent)
