@@ -49,8 +49,8 @@ def _cache_status(reply: Reply) -> str:
     outcome = reply.outcome
     if outcome.cache in ("exact", "semantic"):
         return f"cag; hit; detail={outcome.cache}"
-    if outcome.cache == "miss":
-        parts = ["cag; fwd=miss"]
+    if outcome.cache in ("miss", "partial"):
+        parts = [f"cag; fwd={outcome.cache}"]
     else:
         parts = ["cag; fwd=request" if outcome.stored else "cag; fwd=bypass"]
     if outcome.stored:
@@ -71,6 +71,7 @@ def cag_object(outcome: Outcome) -> dict[str, Any]:
         "fidelity": outcome.fidelity,
         "plan": grounding.plan,
         "answered": grounding.answered,
+        "kind": grounding.kind,
         "sources": [NO_PLACE | source for source in grounding.sources],
     }
     # A stored trace holds words of the question that it was made for.

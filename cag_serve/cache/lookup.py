@@ -7,7 +7,7 @@ from cag_serve.cache.scope import INSTRUCTION_ROLES, Place
 from cag_serve.core.reply import Answer
 from cag_serve.core.request import Request, text_of
 from cag_serve.entries.entry import Wording
-from cag_serve.matching.checker import Enquiry
+from cag_serve.matching.enquiry import Enquiry
 from cag_serve.matching.match import Candidate, Match, Offer
 
 GIST = 400  # characters of a prompt, or of a turn that need not be read whole

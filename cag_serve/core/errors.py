@@ -48,6 +48,12 @@ class NotCached(Failure):
     code = "not_cached"
 
 
+class OverBudget(Failure):
+    """The day's money is spent."""
+
+    code = "insufficient_quota"
+
+
 class Unavailable(Failure):
     """The same request may work in a moment."""
 

@@ -9,6 +9,8 @@ from typing import Any, Literal
 from cag_serve.core.deltas import Delta, Usage
 from cag_serve.core.ids import new_serial
 
+Kind = Literal["answer", "question", "chat", "none", "handover"]
+
 NO_PLACE = {"section": None, "page": None, "url": None}  # older answers' sources lack these
 
 
@@ -19,16 +21,22 @@ class Grounding:
     version: int = 0  # of the knowledge, when it was last known to hold
     sources: list[dict[str, Any]] = field(default_factory=list)  # id, title, snippet
     chunks: list[str] = field(default_factory=list)
+    cited: list[str] = field(default_factory=list)  # the chunks that it rests on, most used first
     searches: list[tuple[str, float]] = field(default_factory=list)  # query, relevance to beat
     notes: list[str] = field(default_factory=list)  # the rest of the prompt's evidence
     collections: list[str] | None = None
     without_documents: bool = False  # there were none, so the first to arrive outdates it
     answered: bool = True
+    kind: Kind = "answer"
     draft: bool = False
     lifetime: float | None = None
     plan: str | None = None
     trace: dict[str, Any] | None = None
     unstorable: str | None = None  # why the answer must not be stored
+
+    def __post_init__(self) -> None:
+        if not self.answered and self.kind == "answer":  # as stored before there were kinds
+            self.kind = "none"
 
     def limit_lifetime(self, seconds: float | None) -> None:
         if seconds is not None:
@@ -73,7 +81,7 @@ class Answer:
 
 @dataclass(slots=True)
 class Outcome:
-    cache: Literal["exact", "semantic", "miss", "bypass"]
+    cache: Literal["exact", "semantic", "partial", "miss", "bypass"]
     grounding: Grounding
     wording_id: int = 0
     entry_id: int | None = None

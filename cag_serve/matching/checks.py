@@ -8,13 +8,15 @@ from cag_serve.core.memory import remembered
 from cag_serve.core.shares import Shares
 from cag_serve.matching.absolutes import addresses_a_checker
 from cag_serve.matching.calibration import Calibration
-from cag_serve.matching.checker import Checker, Enquiry
+from cag_serve.matching.checker import Checker
+from cag_serve.matching.enquiry import Enquiry
 from cag_serve.matching.errors import Label
 from cag_serve.matching.exam import Exam
 from cag_serve.matching.labels import Labels
 from cag_serve.matching.match import LONGEST_SHOWN, Candidate, Match, Offer, Shown
 from cag_serve.matching.outage import Outage
 from cag_serve.matching.pricing import Pricing
+from cag_serve.matching.prompt import Case
 from cag_serve.matching.risk import predictable
 
 LEAST_COSINE = {"prospect": 0.25, "crossing": 0.25, "spelled": 0.05}
@@ -204,10 +206,14 @@ class Checks:
         reference: str | None = None,
     ) -> list[float] | None:
         assert self._checker
-        verdicts = await self._checker.ask(enquiry, shown, use, deadline, reference)
+        answers = [each.answer for each in shown]
+        case = Case(
+            enquiry.question, answers, enquiry.tenant, context=enquiry.context, reference=reference
+        )
+        verdicts = await self._checker.ask(case, use, deadline)
         self._pricing.charge(enquiry.tenant, verdicts)
         self._outage.note(failed=verdicts.failure is not None)
-        return verdicts.chances
+        return verdicts.given and [(1 - v.wrong) * (v.letter == "Y") for v in verdicts.given]
 
 
 def _note(decision: Decision, offer: Offer, chance: float, calibration: Calibration) -> None:

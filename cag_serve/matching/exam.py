@@ -6,8 +6,8 @@ import logging
 from pathlib import Path
 from typing import Any, Literal
 
-from cag_serve.matching.checker import Checker, Enquiry, Verdicts
-from cag_serve.matching.match import Shown
+from cag_serve.matching.checker import Checker, Verdicts
+from cag_serve.matching.prompt import Case
 
 log = logging.getLogger(__name__)
 
@@ -55,12 +55,12 @@ class Exam:
                 if verdicts.failure:
                     self.finding = "it could not be reached"
                     return
-                if verdicts.chances is None:
+                if verdicts.given is None:
                     return self._end("failed", "it did not reply with one letter for each answer")
-                for chance, right in zip(verdicts.chances, case["verdicts"]):
+                for verdict, right in zip(verdicts.given, case["verdicts"]):
                     if right == "Y":
-                        refused += chance <= 0.5
-                    elif chance > 0.5:
+                        refused += verdict.letter == "N"
+                    elif verdict.letter == "Y":
                         return self._end("failed", f"it passed a near miss ({case['kind']})")
             if good - refused < LEAST_PASSED * good:
                 return self._end("failed", f"it refused {refused} good answers")
@@ -68,9 +68,8 @@ class Exam:
 
     async def _ask(self, case: dict[str, Any]) -> Verdicts:
         assert self._checker
-        enquiry = Enquiry(case["question"], tenant="")
-        shown = list(map(Shown, case["answers"], case["written_for"]))
-        return await self._checker.ask(enquiry, shown, "exam", DEADLINE)
+        asked = Case(case["question"], case["answers"], tenant="")
+        return await self._checker.ask(asked, "exam", DEADLINE)
 
     def _end(self, standing: Standing, finding: str) -> None:
         self.standing = standing

@@ -8,8 +8,8 @@ from cag_serve.core.tasks import Backlog
 from cag_serve.core.workers import Pool
 from cag_serve.entries.entry import Entry, Wording
 from cag_serve.entries.table import EntryTable
-from cag_serve.matching.checker import Enquiry
 from cag_serve.matching.checks import Checks
+from cag_serve.matching.enquiry import Enquiry
 from cag_serve.matching.errors import Label
 from cag_serve.matching.judge import Judge, can_merge
 from cag_serve.matching.labels import Labels

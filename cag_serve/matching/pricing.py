@@ -5,8 +5,10 @@ from collections import defaultdict
 
 from cag_serve.core.reply import Answer
 from cag_serve.matching.allowance import OPENING_BALANCE, WORTH_OF_A_HIT, Allowance
-from cag_serve.matching.checker import Checker, Enquiry, Verdicts, smoothed
+from cag_serve.matching.checker import Checker, Verdicts, smoothed
+from cag_serve.matching.enquiry import Enquiry
 from cag_serve.matching.match import LONGEST_SHOWN, Offer, Shown
+from cag_serve.matching.prompt import Case
 
 WORTH_OF_ANOTHER_YES = 0.25  # beside one that is a hit already
 LEAST_CHANCE = 0.03
@@ -31,7 +33,12 @@ class Pricing:
         allowance.generated(cost, answer.seconds)
         shown = Shown(answer.text, enquiry.question)
         if self._checker and len(shown.answer + shown.written_for) <= LONGEST_SHOWN:
-            price = self._in_generations(self._checker.estimate(enquiry, [shown]), allowance)
+            price = self._in_generations(
+                self._checker.estimate(
+                    Case(enquiry.question, [shown.answer], enquiry.tenant, context=enquiry.context)
+                ),
+                allowance,
+            )
             allowance.check_price = smoothed(allowance.check_price, min(price, OPENING_BALANCE))
 
     def worth_showing(self, enquiry: Enquiry, offers: list[Offer]) -> list[Offer]:
@@ -66,7 +73,17 @@ class Pricing:
         allowance = self.allowances[enquiry.tenant]
         if allowance.generation_cost is None:  # nothing has been generated since the start
             allowance.generation_cost = max(offer.candidate.wording.cost for offer in offers)
-        return self._in_generations(self._checker.estimate(enquiry, shown), allowance)
+        return self._in_generations(
+            self._checker.estimate(
+                Case(
+                    enquiry.question,
+                    [s.answer for s in shown],
+                    enquiry.tenant,
+                    context=enquiry.context,
+                )
+            ),
+            allowance,
+        )
 
     def _in_generations(self, cost: float, allowance: Allowance) -> float:
         assert self._checker

@@ -2,25 +2,32 @@
 
 import math
 from collections import defaultdict
-from typing import Any
+from typing import Any, Literal, NamedTuple, cast
 
 from cag_serve.core.deltas import Choice
 
+LETTERS = "YPN"
+Letter = Literal["Y", "P", "N"]
 
-def chances_of_yes(choice: Choice, answers: int) -> list[float] | None:
-    """1 or 0 for each letter, or its probability if the engine gave one. None for anything else."""
+
+class Verdict(NamedTuple):
+    letter: Letter
+    wrong: float  # the probability of N; 0 or 1 where the engine gives none
+
+
+def verdicts_in(choice: Choice, answers: int) -> list[Verdict] | None:
+    """None for anything but one letter an answer."""
     letters = _unspaced(choice.text)
     if len(letters) != answers or not _are_verdicts(letters):
         return None
-    said = [float(letter == "Y") for letter in letters]
     try:
         chances = [chance for token in choice.logprobs for chance in _chances_in(token)]
     except (AttributeError, LookupError, TypeError):
-        return said
+        chances = []
     if len(chances) < answers:
-        return said
+        chances = [float(letter == "N") for letter in letters]
     of_the_reply = chances[len(chances) - answers :]  # a model's thinking comes before it
-    return [chance if is_yes else min(chance, 0.5) for chance, is_yes in zip(of_the_reply, said)]
+    return [Verdict(cast(Letter, letter), wrong) for letter, wrong in zip(letters, of_the_reply)]
 
 
 def _chances_in(token: dict[str, Any]) -> list[float]:
@@ -38,15 +45,16 @@ def _chances_in(token: dict[str, Any]) -> list[float]:
     for text, share in shares.items():
         by_verdicts[_verdicts_meant_by(text)] += share
 
-    def share_of(opening: str) -> float:
+    def share_of(opening: str, may_be_unlisted: bool = True) -> float:
         found = [share for verdicts, share in by_verdicts.items() if verdicts.startswith(opening)]
-        return sum(found) if found else unlisted
+        return sum(found) if found else unlisted * may_be_unlisted
 
     chances = []
     for place in range(len(written)):
-        yes = share_of(written[:place] + "Y")
+        right = (share_of(written[:place] + letter, letter == written[place]) for letter in "YP")
+        yes = sum(right) or unlisted
         no = share_of(written[:place] + "N")
-        chances.append(yes / (yes + no) if yes + no > 0 else 0.5)
+        chances.append(no / (yes + no) if yes + no > 0 else 0.5)
     return chances
 
 
@@ -59,8 +67,8 @@ def _verdicts_meant_by(alternative: str) -> str:
 
 
 def _are_verdicts(letters: str) -> bool:
-    return set(letters) <= {"Y", "N"}
+    return set(letters) <= set(LETTERS)
 
 
 def _unspaced(text: str) -> str:
-    return "".join(text.split())
+    return "".join(filter(str.isalnum, text))
