@@ -31,12 +31,14 @@ from cag_serve.encoders.embedder import Embedder
 from cag_serve.engines.absent import AbsentEngine
 from cag_serve.engines.base import Engine
 from cag_serve.engines.loading import load_checker, load_engine
+from cag_serve.engines.metered import Meter
 from cag_serve.entries.review import ReviewQueue
 from cag_serve.entries.table import EntryTable
 from cag_serve.fidelity.delivery import Fidelity
 from cag_serve.knowledge.assembly import Library
 from cag_serve.matching.assembly import Matching
 from cag_serve.operating.browsing import Browser
+from cag_serve.operating.comments import Comments
 from cag_serve.operating.corrections import Corrections
 from cag_serve.operating.edits import Edits
 from cag_serve.operating.effects import Effects
@@ -65,6 +67,7 @@ from cag_serve.serving.explanations import Explanations
 from cag_serve.serving.flights import Flights
 from cag_serve.serving.foresight import Foresight
 from cag_serve.serving.generation import Generator
+from cag_serve.serving.keys import Keys
 from cag_serve.serving.opinions import SecondOpinions
 from cag_serve.serving.recorder import SAVE_EVERY, Recorder
 from cag_serve.serving.refresh import Refresher
@@ -76,6 +79,7 @@ from cag_serve.settings.base import DAY
 from cag_serve.settings.retrieval import RetrievalSettings
 from cag_serve.store.changelog import HEARTBEAT, POLL, ChangeLog
 from cag_serve.store.counters import Counters
+from cag_serve.store.spending import Spending
 from cag_serve.store.store import Store
 
 EXAM_WAIT = 20.0  # seconds; after that the server starts, and the exam goes on behind it
@@ -100,15 +104,30 @@ class Service:
         self.changes = ChangeLog(self.store)
         self.counters = Counters(self.store, clock)
         self.embedder = embedder or models.load_embedder(settings)
-        count_failure = partial(self.counters.add, "upstream_failures")
-        self.engine = engine or load_engine(settings.model, count_failure)
-        self.checker_engine = checker or load_checker(settings, self.engine, count_failure)
+        self.spending = Spending(self.store, clock)
+        self.keys = Keys(self.store, self.changes, clock)
+        self._load_engines(engine, checker)
         self._one_off_tasks = Tasks()
         self.library = Library(settings, self.store, self.changes, self.embedder, self.workers)
         self.knowledge = self.library.knowledge
+        self.knowledge.on_invalidation.append(self.keys.erase)
         self._build_cache()
         self._build_serving()
         self._build_operating()
+
+    def _load_engines(self, engine: Engine | None, checker: Engine | None) -> None:
+        """No part gets an engine but through the meter."""
+        settings = self.settings
+        count_failure = partial(self.counters.add, "upstream_failures")
+        metered = Meter(settings.auth, self.spending).around
+        engine = engine or load_engine(settings.model, count_failure)
+        checker = checker or load_checker(settings, engine, count_failure)
+        self.engine = self.planner_engine = metered(engine, settings.model)
+        self.checker_engine: Engine | None = self.engine
+        if checker is not engine:
+            self.checker_engine = checker and metered(checker, settings.checker_model())
+        if planner := settings.agent.planner:
+            self.planner_engine = metered(load_engine(planner, count_failure), planner)
 
     def _build_cache(self) -> None:
         settings = self.settings
@@ -186,7 +205,7 @@ class Service:
         matching = self.matching
         self.planning = Planning(
             settings,
-            self.engine,
+            self.planner_engine,
             self.knowledge,
             self.library.retriever,
             self.store,
@@ -346,6 +365,7 @@ class Service:
         )
         self.fixes = Fixes(self.statistics, self.notes, unanswered, self.store)
         self.knowledge.on_invalidation += [self.notes.erase, self.overview.erase]
+        self.comments = Comments(self.feedback, self.store, self.clock)
         self.health = Health(self.engine, self.knowledge, self.changes, self.tasks)
         self.training = SelfTraining(settings, self.store, self.counters)
 
@@ -404,6 +424,7 @@ class Service:
             await self.retention.delete_the_old()
             await self.changes.prune()
             await self.counters.prune()
+            await self.spending.prune()
 
     async def close(self) -> None:
         for tasks in (self.tasks, self._one_off_tasks, self.planning.tasks):
@@ -414,6 +435,7 @@ class Service:
             await self.recorder.save()
             await self.load.count_losses()
             await self.counters.save()
+            await self.spending.settle()
             await self.matching.labels.save_cutoffs()
             await self.changes.leave()
         await self.store.close()
@@ -428,6 +450,7 @@ class Service:
         self.changes.follow("plans", self.planning.cache.follow)
         self.changes.follow("archived", self.archive.ledger.follow)
         await self.changes.open(self.library.sources.places)
+        await self.keys.load()
         await self.knowledge.load()
         gc.disable()  # a million new objects would each be scanned many times over
         try:
@@ -462,6 +485,7 @@ class Service:
         tasks.every(1, self.load.count_losses)
         tasks.every(SAVE_EVERY, self.recorder.save)
         tasks.every(1, self.counters.save)
+        tasks.every(5, self.spending.settle)
         tasks.every(3, self.notes.publish)
         tasks.every(0.5, self.matching.labels.refit)
         tasks.every(2, self.matching.take_up_verifier)

@@ -30,7 +30,6 @@ from cag_serve.core.tasks import Tasks
 from cag_serve.core.workers import Workers
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.engines.base import Engine
-from cag_serve.engines.loading import load_engine
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access
 from cag_serve.knowledge.invalidation import Invalidation
@@ -68,8 +67,6 @@ class Planning:
         self._clock = clock
         self._workers = workers
         self._templates = load_templates(agent.templates)
-        if agent.planner:
-            engine = load_engine(agent.planner, partial(counters.add, "upstream_failures"))
         self._planner = Planner(engine, agent)
         self._results = RememberedResults(clock)
 

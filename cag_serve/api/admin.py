@@ -15,13 +15,13 @@ from cag_serve.api.bodies import (
 from cag_serve.api.render import json_response
 from cag_serve.core.ids import parse_id
 from cag_serve.entries.review import ReviewQueue
+from cag_serve.operating.comments import Comments, Thumb
 from cag_serve.operating.erasure import Erasure
-from cag_serve.operating.feedback import Feedback
 from cag_serve.operating.statistics import Statistics
 
 
 def oversight_routes(
-    feedback: Feedback, review: ReviewQueue, erasure: Erasure, statistics: Statistics
+    comments: Comments, review: ReviewQueue, erasure: Erasure, statistics: Statistics
 ) -> APIRouter:
     router = APIRouter(prefix="/cag")
 
@@ -30,7 +30,10 @@ def oversight_routes(
         body = await read_body(http, FeedbackBody)
         caller = http.scope["caller"]
         tenant = None if caller.admin else caller.tenant
-        await feedback.record(body.completion_id, body.correct, tenant)
+        comment = (body.comment or "").strip()
+        await comments.record(
+            Thumb(body.completion_id, body.correct, comment, tenant, caller.is_public)
+        )
         return json_response({"recorded": True})
 
     @router.post("/erase")

@@ -1,18 +1,25 @@
 """The bodies of the routes under /cag."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
 from fastapi import Query
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, model_validator
 from starlette.requests import Request as Http
 
 from cag_serve.api import wire
+from cag_serve.api.network import origin_of
+from cag_serve.settings.access import Money
 from cag_serve.settings.base import Tenant
 
 Text = Annotated[str, Field(min_length=1)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 OfTenant = Annotated[Tenant | None, Query()]
+Origin = Annotated[str, Field(max_length=300), AfterValidator(origin_of)]
+Moment = Annotated[
+    datetime, Field(strict=False), AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC))
+]
 
 
 class Closed(BaseModel):
@@ -55,6 +62,16 @@ class QuestionsBody(Closed):
 class FeedbackBody(Closed):
     completion_id: str
     correct: bool
+    comment: str | None = Field(default=None, max_length=2000)
+
+
+class KeyBody(Closed):
+    tenant: Tenant
+    name: str | None = Field(default=None, max_length=200)
+    collections: list[Text] | None = Field(default=None, min_length=1, max_length=100)
+    origins: list[Origin] | None = Field(default=None, min_length=1, max_length=100)
+    expires: Moment | None = None
+    spend_per_day: Money | None = None
 
 
 class VerdictBody(Closed):
@@ -99,6 +116,7 @@ BODIES: dict[str, type[BaseModel]] = {
     "/cag/search": SearchBody,
     "/cag/questions": QuestionsBody,
     "/cag/feedback": FeedbackBody,
+    "/cag/keys": KeyBody,
     "/cag/entries": CuratedBody,
     "/cag/entries/{id}": CorrectionBody,
     "/cag/entries/{id}/preview": PreviewBody,

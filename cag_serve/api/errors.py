@@ -13,6 +13,7 @@ _STATUSES: dict[type[errors.Failure], int] = {
     errors.BadRequest: 400,
     errors.NotFound: 404,
     errors.Conflict: 409,
+    errors.OverBudget: 429,
     errors.NotCached: 504,
     errors.Unavailable: 503,
     errors.ModelUnavailable: 503,

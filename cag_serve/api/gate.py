@@ -1,64 +1,62 @@
 """What every request passes first: its key, its origin, its rate and its size."""
 
-import hashlib
-import math
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from functools import partial
 
 from standardwebhooks import Webhook, WebhookVerificationError
-from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as Http
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cag_serve.api import pages
+from cag_serve.api import pages, public
+from cag_serve.api.callers import Caller, Callers
 from cag_serve.api.errors import ApiError, as_api_error, refuse_a_wrong_base_url
-from cag_serve.api.network import is_loopback
+from cag_serve.api.rates import Rates
 from cag_serve.api.render import error_response
+from cag_serve.core.budgets import key_budget
 from cag_serve.core.errors import Overloaded
+from cag_serve.core.request import Request
 from cag_serve.core.shares import Shares, working_for
-from cag_serve.core.turns import Company
-from cag_serve.serving.draining import Draining
-from cag_serve.settings import Settings
+from cag_serve.service import Service
 
-OPEN_PATHS = {"/health", *pages.FILES}  # no data
+OPEN_PATHS = {"/health", *pages.PAGES}  # no data
+TENANTS_PATHS = ("/cag/feedback", "/cag/search", "/openapi.json")  # beside those under /v1
 SIGNED_PATH = "/cag/changes"  # Debezium's sink can sign what it sends, but cannot send a key
 Handler = Callable[[Http], Awaitable[Response]]
 
 
 @dataclass(frozen=True, slots=True)
-class Caller:
-    tenant: str
-    admin: bool
+class Visit:
+    """What is left to enforce once a route has read the body."""
 
+    caller: Caller
+    public_rules: public.PublicRules
 
-_LOCAL_USER = Caller("default", admin=True)
+    def confine(self, request: Request) -> Request:
+        request = self.caller.within_its_collections(request)
+        return self.public_rules.plain(request) if self.caller.is_public else request
 
 
 class Gate:
-    def __init__(
-        self,
-        app: ASGIApp,
-        settings: Settings,
-        direct: dict[str, Handler],
-        draining: Draining,
-        company: Company,
-    ) -> None:
+    def __init__(self, app: ASGIApp, service: Service, direct: dict[str, Handler]) -> None:
         """`direct` holds the POST routes that skip FastAPI's own layers, for speed."""
+        settings = service.settings
         self.places = Shares(settings.limits.requests)
         self._app = app
         self._settings = settings
         self._direct = direct
-        self._draining = draining
-        self._company = company
+        self._draining = service.draining
+        self._company = service.workers.company
         self._webhook_secret = settings.knowledge.webhook_secret()
-        # Looked up by hash, so that timing says nothing about a key.
-        self._callers = {_hashed(k.secret()): Caller(k.tenant, k.admin) for k in settings.auth.keys}
-        self._allowances: dict[str, tuple[float, float]] = {}
+        self._callers = Callers(settings.auth, service.keys)
+        self._rates = Rates()
+        has_tools = bool(settings.agent.tools or settings.agent.mcp)
+        self._public = public.PublicRules(
+            settings.auth.public, service.knowledge, self._rates, has_tools
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -72,7 +70,7 @@ class Gate:
             if scope["path"] == SIGNED_PATH and "webhook-signature" in Http(scope).headers:
                 http = Http(scope, await self._admit_signed(scope, receive))
             else:
-                http = Http(scope, self._admit(scope, receive, held))
+                http = Http(scope, await self._admit(scope, receive, held))
             handler = self._direct.get(scope["path"]) if scope["method"] == "POST" else None
             respond = await handler(http) if handler else self._app
         except ClientDisconnect:
@@ -82,35 +80,43 @@ class Gate:
             return await refusal(scope, receive, send)
         await respond(scope, http.receive, send)
 
-    def _admit(self, scope: Scope, receive: Receive, held: ExitStack) -> Receive:
+    async def _admit(self, scope: Scope, receive: Receive, held: ExitStack) -> Receive:
         """What the request takes is given back when `held` closes."""
-        headers = Http(scope).headers
+        http = Http(scope)
         path = scope["path"]
         if path in OPEN_PATHS:
             return receive
         if path not in self._direct:
             refuse_a_wrong_base_url(path, self._direct)
-        if self._callers:
-            caller = self._by_key(headers, path)
-        else:
-            _refuse_web_pages(
-                headers.get("host", ""), headers.get("origin"), headers.get("sec-fetch-site")
-            )
-            caller = _LOCAL_USER
+        caller = await self._callers.identify(http.headers)
         scope["caller"] = caller
-        limits = self._settings.limits
-        tenant = self._settings.auth.limits_of(caller.tenant)
-        if _is_for_admins(path):
-            most = limits.document_bytes
+        scope["visit"] = Visit(caller, self._public)
+        if path.startswith("/v1/") or path in TENANTS_PATHS:
+            most = self._admit_tenant(caller, http, held)
+        elif caller.admin:
+            most = self._settings.limits.document_bytes
         else:
-            self._company.note_request(caller.tenant)
-            held.callback(working_for.reset, working_for.set(caller.tenant))
-            if not held.enter_context(self.places.place()):
-                raise Overloaded(f"{limits.requests} requests are under way already.")
-            most = min(limits.request_bytes, tenant.max_request_bytes or limits.request_bytes)
-            if tenant.requests_per_minute:
-                self._spend(caller.tenant, tenant.requests_per_minute)
-        return _limited(receive, most, headers.get("content-length", ""))
+            raise ApiError(403, "This route needs an admin key.")
+        return _limited(receive, most, http.headers.get("content-length", ""))
+
+    def _admit_tenant(self, caller: Caller, http: Http, held: ExitStack) -> int:
+        """Returns how large its body may be."""
+        limits = self._settings.limits
+        its_own = self._settings.auth.limits_of(caller.tenant)
+        most = min(limits.request_bytes, its_own.max_request_bytes or limits.request_bytes)
+        if caller.is_public:
+            self._public.admit(caller, http)
+            most = min(most, public.MOST_BYTES)
+        self._company.note_request(caller.tenant)
+        held.callback(working_for.reset, working_for.set(caller.tenant))
+        held.callback(key_budget.reset, key_budget.set(caller.budget))
+        if not held.enter_context(self.places.place()):
+            raise Overloaded(f"{limits.requests} requests are under way already.")
+        rate = its_own.requests_per_minute
+        if rate:
+            self._rates.take(caller.tenant, rate)
+        http.scope["count_generations"] = partial(self._rates.take_generations, caller.tenant, rate)
+        return most
 
     async def _admit_signed(self, scope: Scope, receive: Receive) -> Receive:
         """The signature covers the body, which is therefore read here and handed on."""
@@ -129,52 +135,6 @@ class Gate:
             return unread.pop() if unread else await receive()
 
         return again
-
-    def _by_key(self, headers: Headers, path: str) -> Caller:
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            key = headers.get("x-api-key", "")
-        caller = self._callers.get(_hashed(key.strip())) if key else None
-        if caller is None:
-            message = "Send a valid key as `Authorization: Bearer KEY` or `x-api-key: KEY`."
-            raise ApiError(401, message, code="invalid_api_key")
-        if _is_for_admins(path) and not caller.admin:
-            raise ApiError(403, "This route needs an admin key.")
-        return caller
-
-    def _spend(self, tenant: str, per_minute: int) -> None:
-        now = time.monotonic()
-        left, then = self._allowances.get(tenant, (per_minute, now))
-        left = min(per_minute, left + (now - then) * per_minute / 60)
-        if left < 1:
-            wait = str(math.ceil((1 - left) * 60 / per_minute))
-            message = f"The limit is {per_minute} requests a minute."
-            raise ApiError(429, message, code="rate_limit_exceeded", retry_after=wait)
-        self._allowances[tenant] = left - 1, now
-
-
-def _is_for_admins(path: str) -> bool:
-    return not path.startswith("/v1/") and path not in (
-        "/cag/feedback",
-        "/cag/search",
-        "/openapi.json",
-    )
-
-
-def _hashed(key: str) -> bytes:
-    return hashlib.sha256(key.encode()).digest()
-
-
-def _refuse_web_pages(host: str, origin: str | None, site: str | None) -> None:
-    """With no keys, a page in the user's browser could otherwise post here, or rebind its name."""
-    try:
-        name = urlsplit(f"//{host}").hostname or ""
-    except ValueError:
-        name = ""
-    if not is_loopback(name):
-        raise ApiError(403, "Without auth.keys, the server answers only as localhost.")
-    if origin not in (None, f"http://{host}") or site not in (None, "same-origin", "none"):
-        raise ApiError(403, "Without auth.keys, other web pages may not call this server.")
 
 
 def _limited(receive: Receive, most: int, declared: str) -> Receive:

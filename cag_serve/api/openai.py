@@ -143,7 +143,11 @@ class OpenAiRoutes:
         control = ",".join(http.headers.getlist("cache-control"))
         tenant = http.scope["caller"].tenant
         model = self._resolve(body.model)
-        return wire.to_request(body, given, messages, control, tenant=tenant, model=model, **fields)
+        asked = wire.to_request(
+            body, given, messages, control, tenant=tenant, model=model, **fields
+        )
+        confined: Request = http.scope["visit"].confine(asked)
+        return confined
 
     async def _several(self, requests: list[Request], body: wire.CompletionBody) -> Reply:
         """Each prompt is cached on its own; the reply describes the first."""

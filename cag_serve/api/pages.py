@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 FOLDER = Path(__file__).with_name("dashboard")
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-FILES = {"/dashboard": FOLDER / "index.html"} | {
+PAGES = {"/dashboard": FOLDER / "index.html"} | {
     f"/dashboard/{file.name}": file for file in FOLDER.iterdir() if file.suffix in MEDIA_TYPES
 }
 HEADERS = {
@@ -18,7 +18,7 @@ HEADERS = {
 
 def page_routes() -> APIRouter:
     router = APIRouter()
-    for path, file in FILES.items():
+    for path, file in PAGES.items():
         page = Response(file.read_bytes(), 200, HEADERS, MEDIA_TYPES[file.suffix])
         router.add_route(path, page, ["GET"])  # type: ignore[arg-type]
     return router

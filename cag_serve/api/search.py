@@ -20,6 +20,7 @@ def search_routes(agent: Agent) -> APIRouter:
         collections = None if body.collections is None else tuple(body.collections)
         tenant = http.scope["caller"].tenant
         request = Request.asking(body.query, tenant=tenant, collections=collections)
+        request = http.scope["visit"].confine(request)
         chunks, notes = await agent.given_for(request)
         described = [place_of(chunk) | {"text": chunk.text} for chunk in chunks]
         return json_response({"chunks": described, "notes": notes})

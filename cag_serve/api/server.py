@@ -18,8 +18,10 @@ from cag_serve.api.entries import edit_routes, entry_routes
 from cag_serve.api.errors import ApiError, as_api_error
 from cag_serve.api.forwarding import Forwarding
 from cag_serve.api.gate import Gate
+from cag_serve.api.keys import key_routes
 from cag_serve.api.overview import overview_routes
 from cag_serve.api.pages import page_routes
+from cag_serve.api.public import PublicOrigins
 from cag_serve.api.render import error_response, json_response
 from cag_serve.api.requests import request_routes
 from cag_serve.api.traces import traced
@@ -51,9 +53,10 @@ def create_app(service: Service) -> ASGIApp:
         edit_routes(service.effects, service.undoing),
         request_routes(service.requests, service.explanations, service.spot_checks, routes),
         admin.oversight_routes(
-            service.feedback, service.review, service.erasure, service.statistics
+            service.comments, service.review, service.erasure, service.statistics
         ),
         overview_routes(service.overview, service.fixes),
+        key_routes(service.settings, service.keys, service.spending),
         page_routes(),
     ):
         app.include_router(router)
@@ -76,9 +79,9 @@ def create_app(service: Service) -> ASGIApp:
         app.add_exception_handler(kind, _as_response)
     app.openapi = lambda: _specification(app)  # type: ignore[method-assign]
     handlers: dict[str, Any] = routes.handlers | messages.handlers
-    gate = Gate(app, service.settings, handlers, service.draining, service.workers.company)
+    gate = Gate(app, service, handlers)
     service.load.limits |= {"requests": gate.places, "embeddings": embeddings.places}
-    return traced(gate, handlers.keys())
+    return traced(PublicOrigins(gate, service.keys), handlers.keys())
 
 
 async def _as_response(http: Http, error: Exception) -> Response:

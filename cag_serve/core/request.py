@@ -35,6 +35,7 @@ class Request:
     raw: bool = False  # a text completion, with no chat template
     options: dict[str, Any] = field(default_factory=dict)  # OpenAI fields that shape the answer
     collections: tuple[str, ...] | None = None
+    without_tools: bool = False  # a stranger asks, who may not use the server's own tools
     namespace: str | None = None  # the client's own partition of the cache
     variables: dict[str, str] = field(default_factory=dict)  # values that vary in its prompt
     marked_question: str | None = None  # the part of its last message that is not context

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from cag_serve.core.budgets import Budget, key_budget
 from cag_serve.core.errors import DatabaseDown
 from cag_serve.core.shares import Shares, working_for
 
@@ -116,7 +117,7 @@ class Backlog(Generic[T]):
     def __init__(self, work: Callable[[T], Awaitable[None]], limit: int) -> None:
         self.places = Shares(limit)
         self._work = work
-        self._lanes: dict[str, deque[T]] = {}
+        self._lanes: dict[str, deque[tuple[T, Budget | None]]] = {}
         self._new_lanes = asyncio.Queue[str]()
 
     def offer(self, item: T) -> bool:
@@ -127,7 +128,7 @@ class Backlog(Generic[T]):
         if tenant not in self._lanes:
             self._lanes[tenant] = deque()
             self._new_lanes.put_nowait(tenant)
-        self._lanes[tenant].append(item)
+        self._lanes[tenant].append((item, key_budget.get()))
         return True
 
     async def run(self) -> None:
@@ -143,8 +144,10 @@ class Backlog(Generic[T]):
         lane = self._lanes[tenant]
         while lane:
             self.places.give_back(tenant)
+            item, budget = lane.popleft()
+            key_budget.set(budget)
             try:
-                await self._work(lane.popleft())
+                await self._work(item)
             except (Exception, asyncio.CancelledError) as error:
                 if _is_being_cancelled():
                     raise

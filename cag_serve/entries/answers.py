@@ -18,7 +18,7 @@ from cag_serve.store.store import Store
 log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 32_000  # a larger request is not kept, so its answer is not refreshed
-_KEPT = "messages model raw options collections namespace variables marked_question".split()
+_KEPT = "messages model raw options collections namespace variables marked_question without_tools".split()
 PRELOADED = 50_000
 READ_AT_ONCE = 5000
 OVERHEAD = 600  # bytes of Python objects around an answer

@@ -12,6 +12,8 @@ LEFT_BEHIND = {
     "replicas": "the servers that are running",
     "claims": "the servers that are running",
     "counters": "statistics, which a second import would double",
+    "keys": "an import must not open a server, or bring a revoked key back",
+    "spending": "statistics, which a second import would double",
     "hits": "a log of traffic",
     "requests": "a log of traffic",
     "edits": "an edit is undone only in the store where it was made",

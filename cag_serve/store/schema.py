@@ -169,6 +169,24 @@ plans = Table("plans", metadata, _id(), *_origin(), Column("details", JSON))
 archived = Table(
     "archived", metadata, _id(), *_origin(), Column("details", JSON(none_as_null=True))
 )
+keys = Table(
+    "keys",
+    metadata,
+    _id(),
+    Column("tenant", Text),
+    Column("created", Double),
+    Column("digest", Text),
+    Column("ending", Text),
+    Column("terms", JSON),
+)
+spending = Table(
+    "spending",
+    metadata,
+    Column("day", BigInteger, primary_key=True, autoincrement=False),
+    Column("account", Text, primary_key=True),
+    Column("call", BigInteger, primary_key=True, autoincrement=False),
+    Column("amount", Double),
+)
 counters = Table(
     "counters",
     metadata,
