@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from cag_serve.commands.options import StandIn
+from cag_serve.commands.outputs import make_way_for
 from cag_serve.core import extras
 from cag_serve.core.errors import StartError
 from cag_serve.core.progress import show_progress
@@ -45,6 +46,14 @@ Key = Annotated[
 ]
 DataDir = Annotated[Path | None, Option(help="Where the cache is kept.  [default: .cag]")]
 DatabaseUrl = Annotated[str | None, Option(help="A PostgreSQL store, in place of --data-dir.")]
+Docs = Annotated[
+    list[str] | None,
+    Option(help="A folder, file, site, sitemap or s3:// prefix to answer from; repeatable."),
+]
+Model = Annotated[str | None, Option(help="The model to load, or to ask for upstream.")]
+BaseUrl = Annotated[str | None, Option(help="An OpenAI-compatible server to generate with.")]
+KeyVariable = Annotated[str | None, Option(help="The variable that holds its key.")]
+System = Annotated[str | None, Option(help="The system prompt that your clients send.")]
 LOCAL = "http://127.0.0.1:8000"
 
 
@@ -61,6 +70,11 @@ def settings_from(config: Path | None, **cache: Any) -> "Settings":
     return Settings.from_args(args | {"cache": args.get("cache", {}) | cache})
 
 
+def _override(section: dict[str, Any], **options: Any) -> dict[str, Any]:
+    section.update({name: value for name, value in options.items() if value})
+    return section
+
+
 def _database(config: Path | None, data_dir: Path | None, database_url: str | None) -> str:
     """An option goes before the config, of which nothing else is read."""
     from cag_serve.settings import Settings
@@ -72,16 +86,11 @@ def _database(config: Path | None, data_dir: Path | None, database_url: str | No
 
 @app.command()
 def run(
-    docs: Annotated[
-        list[str] | None,
-        Option(help="A folder, file, site, sitemap or s3:// prefix to answer from; repeatable."),
-    ] = None,
+    docs: Docs = None,
     config: Config = None,
-    model: Annotated[str | None, Option(help="The model to load, or to ask for upstream.")] = None,
-    base_url: Annotated[
-        str | None, Option(help="An OpenAI-compatible server to generate with.")
-    ] = None,
-    api_key_env: Annotated[str | None, Option(help="The variable that holds its key.")] = None,
+    model: Model = None,
+    base_url: BaseUrl = None,
+    api_key_env: KeyVariable = None,
     shadow: Annotated[
         bool, Option("--shadow", help="Always generate; record what would have hit.")
     ] = False,
@@ -95,17 +104,11 @@ def run(
 
     serving = read_config(config) if config else config_for({"knowledge": {"sources": []}})
     args = serving["applications"][0].setdefault("args", {})
-    for section, given in (
-        (args, {"data_dir": data_dir and str(data_dir)}),
-        (args.setdefault("knowledge", {}), {"sources": docs}),
-        (
-            args.setdefault("model", {}),
-            {"name": model, "base_url": base_url, "api_key_env": api_key_env},
-        ),
-        (args.setdefault("cache", {}), {"shadow": shadow}),
-        (serving.setdefault("http_options", {}), {"host": host, "port": port}),
-    ):
-        section.update({name: value for name, value in given.items() if value})
+    _override(args, data_dir=data_dir and str(data_dir))
+    _override(args.setdefault("knowledge", {}), sources=docs)
+    _override(args.setdefault("model", {}), name=model, base_url=base_url, api_key_env=api_key_env)
+    _override(args.setdefault("cache", {}), shadow=shadow)
+    _override(serving.setdefault("http_options", {}), host=host, port=port)
     run(serving)
 
 
@@ -168,6 +171,7 @@ def replay(
         settings_from(config)
     ]
     extras.require("analysis", "replay")
+    make_way_for(plot, log, config)
     from cag_serve.commands.replay import with_answers
     from cag_serve.commands.replay_report import report
 
@@ -176,6 +180,52 @@ def replay(
     has_labels = all(row.label for row in rows) and budgets[0].checker
     checker = checker or (StandIn.labels if has_labels else StandIn.none)
     report(with_answers(rows, distinct_label), budgets, checker, per_day, plot, json)
+
+
+@app.command("eval")
+def eval_(
+    questions: Log,
+    column: Column = None,
+    config: Config = None,
+    docs: Docs = None,
+    model: Model = None,
+    base_url: BaseUrl = None,
+    api_key_env: KeyVariable = None,
+    grader: Annotated[
+        str | None, Option(help="The model that grades.  [default: the main one]")
+    ] = None,
+    grader_url: Annotated[str | None, Option(help="Its server, if that is another.")] = None,
+    grader_key_env: KeyVariable = None,
+    concurrency: Annotated[int, Option(min=1, help="The most questions asked at once.")] = 8,
+    limit: Annotated[int | None, Option(min=1, help="Only the log's first questions.")] = None,
+    system: System = None,
+    tenant: Annotated[str, Option(help="Whose documents may be read.")] = "default",
+    snapshot: Annotated[
+        str | None, Option(help="An export to start from, for its uploads, pins and answers.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="Writes OUT.html and OUT.json.  [default: eval-1, eval-2, ...]")
+    ] = None,
+    against: Annotated[
+        Path | None, Option(help="An earlier run. Exits with 3 if this one is worse.")
+    ] = None,
+    json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Run a log through a config, and have a model grade each reply."""
+    from cag_serve.commands.logs import Columns, read_log
+    from cag_serve.settings import Settings
+
+    rows = [row.under(system) for row in read_log(questions, Columns(column))[:limit]]
+    args = _args(config) if config else {"knowledge": {"sources": []}}
+    _override(args.setdefault("knowledge", {}), sources=docs)
+    _override(args.setdefault("model", {}), name=model, base_url=base_url, api_key_env=api_key_env)
+    settings = Settings.from_args(args | {"auth": {}})  # whose keys need not be at hand
+    from cag_serve.commands.evaluation.report import evaluate
+    from cag_serve.commands.evaluation.running import Trial, grader_for
+
+    named = _override({}, name=grader, base_url=grader_url, api_key_env=grader_key_env)
+    trial = Trial(settings, grader_for(settings.model, named), concurrency, tenant, snapshot)
+    raise typer.Exit(evaluate(rows, questions, trial, out, against, json))
 
 
 @app.command()
@@ -190,7 +240,7 @@ def warm(
         int, Option(help="Questions to write for each document not yet cited.")
     ] = 0,
     limit: Annotated[int, Option(help="How many of a log's most asked questions.")] = 1000,
-    system: Annotated[str | None, Option(help="The system prompt that your clients send.")] = None,
+    system: System = None,
     tenant: Annotated[str, Option(help="Whose entries --pin makes.")] = "default",
     url: Url = LOCAL,
     key: Key = None,
@@ -229,6 +279,7 @@ def analyze(
 
     rows = read_log(log, Columns(column))
     extras.require("analysis", "analyze")
+    make_way_for(out, log, config)
     from cag_serve.commands.analyze import analyze
 
     analyze(rows, log.name, settings_from(config), seconds, cost, limit, out)

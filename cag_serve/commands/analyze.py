@@ -13,7 +13,6 @@ from sklearn.manifold import TSNE
 from cag_serve.cache.scope import normalise
 from cag_serve.commands.forecast import CASES, Groups, forecast
 from cag_serve.commands.logs import Row
-from cag_serve.commands.outputs import make_way_for
 from cag_serve.commands.replay import embedder_for
 from cag_serve.settings import Settings
 
@@ -31,7 +30,6 @@ def analyze(
     limit: int,
     out: Path,
 ) -> None:
-    make_way_for(out)
     rows = log[:limit]
     cases = [case for case in CASES if settings.checker or case.checker == "none"]
     with Progress(console=Console(stderr=True), transient=True) as progress:

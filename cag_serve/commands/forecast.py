@@ -16,7 +16,6 @@ from cag_serve.commands.replay import Replayed, replay, with_answers
 from cag_serve.commands.stand_ins import TENANT
 from cag_serve.core.vectors import BLOCK, Vectors
 from cag_serve.encoders.embedder import Embedder
-from cag_serve.matching.details import details_of
 from cag_serve.settings import Settings
 
 
@@ -133,7 +132,4 @@ def _with_made_up_answers(rows: list[Row], groups: Groups, case: Case) -> list[R
 
 
 def _particulars(question: str) -> list[str]:
-    details = details_of(question, is_name=lambda word: False)
-    numbers = set(re.findall(r"\d+", question))  # not those in words, as in "a new one"
-    # In a script without capitals, any few letters count among the literals.
-    return sorted(numbers | details.names | set(filter(str.isascii, details.literals)))
+    return sorted(set(re.findall(r"\d+|\S+@\w[\w.]*\w", question)))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,13 @@ class Row:
     @property
     def messages(self) -> list[Message]:
         return [*self.before, {"role": "user", "content": self.question}]
+
+    def under(self, system: str | None) -> "Row":
+        """With this system prompt in place of its own."""
+        if not system:
+            return self
+        turns = [turn for turn in self.before if turn["role"] not in ("system", "developer")]
+        return replace(self, before=[{"role": "system", "content": system}, *turns])
 
 
 @dataclass(frozen=True, slots=True)

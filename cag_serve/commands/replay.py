@@ -1,26 +1,22 @@
 """Replays a log through the real router, with the log's answers standing in for the model."""
 
 import hashlib
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
-
-from threadpoolctl import threadpool_limits
 
 from cag_serve.cache.scope import normalise
 from cag_serve.commands.logs import Row
 from cag_serve.commands.options import StandIn
-from cag_serve.commands.stand_ins import PLACEHOLDER, LabelsAsChecker, LoggedAnswers, Truth
+from cag_serve.commands.scratch import in_folder, scratch_service
+from cag_serve.commands.stand_ins import PLACEHOLDER, LoggedAnswers, Truth
 from cag_serve.core.errors import StartError
 from cag_serve.core.request import Controls, Request
 from cag_serve.encoders import models
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.engines.base import Engine
 from cag_serve.engines.loading import load_engine
-from cag_serve.service import Service
 from cag_serve.settings import Settings
 from cag_serve.settings.agent import AgentSettings
 from cag_serve.settings.base import DAY
@@ -89,15 +85,14 @@ def with_answers(rows: list[Row], distinct_label: str | None = None) -> list[Row
     return complete
 
 
+def without_documents(settings: Settings) -> Settings:
+    empty = {"knowledge": KnowledgeSettings(sources=[]), "agent": AgentSettings(planning=False)}
+    return settings.model_copy(update=empty)
+
+
 def scratch_settings(settings: Settings, folder: str) -> Settings:
     """The user's matching settings, on an empty cache with no documents."""
-    cache = settings.cache.model_copy(
-        update={"verifier": models.verifier_source(settings), "shadow": False, "train_after": None}
-    )
-    empty = {"knowledge": KnowledgeSettings(sources=[]), "agent": AgentSettings(planning=False)}
-    return settings.model_copy(
-        update={"data_dir": Path(folder), "database_url": None, "cache": cache, **empty}
-    )
+    return in_folder(without_documents(settings), folder)
 
 
 def embedder_for(rows: list[Row], settings: Settings) -> Embedder:
@@ -122,42 +117,43 @@ async def replay(
     per_day: float | None = None,
     advance: Callable[[], None] = lambda: None,
 ) -> Replayed:
+    if stand_in is StandIn.labels and not any(row.label for row in rows):
+        raise StartError("--checker labels needs a log with labels, and this one has none")
     now = time.time()
-    engine = LoggedAnswers()
+    truth = Truth(rows, embedder)
+    engine = LoggedAnswers(truth)
     tally = Tally()
     misses = []
-    # The matrices are tiny, and more threads would only spin.
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1, "blas"):
-        settings = scratch_settings(settings, folder)
-        checker: Engine | None = None
-        if stand_in is StandIn.labels:
-            checker = LabelsAsChecker(rows)
-            settings.checker = (settings.checker or CheckerSettings()).model_copy(
-                update={"qualify": False, "name": checker.name}
-            )
-        elif stand_in is StandIn.model:
-            if settings.checker is None:
-                raise StartError("--checker model needs a checker, and the settings turn it off")
-            checker = load_engine(settings.checker_model())
-        else:
-            settings.checker = None
-        service = await Service(settings, engine, lambda: now, embedder, checker).start()
-        truth = Truth(rows, service.matching.judge)
-        try:
-            for row in rows:
-                now += DAY / per_day if per_day else SECONDS_APART
-                engine.answers[row.question] = row.answer or ""
-                request = Request(row.messages, controls=Controls(read=not row.fresh))
-                reply = await service.router.answer(request)
-                served = "".join(delta.text for delta in reply.ready)
-                tally.count(reply.outcome.cache, truth(row, served), reply.outcome.checked)
-                is_a_hit = reply.outcome.cache in ("exact", "semantic")
-                misses.append(None if is_a_hit else reply.outcome.reason or reply.outcome.cache)
-                await service.settle()
-                advance()
-            statistics = await service.statistics.report()
-        finally:
-            await service.close()
+    settings, checker = _with_checker(without_documents(settings), stand_in, truth)
+    async with scratch_service(settings, engine, lambda: now, embedder, checker) as service:
+        for row in rows:
+            now += DAY / per_day if per_day else SECONDS_APART
+            engine.answers[row.question] = row.answer or ""
+            request = Request(row.messages, controls=Controls(read=not row.fresh))
+            reply = await service.router.answer(request)
+            served = "".join(delta.text for delta in reply.ready)
+            tally.count(reply.outcome.cache, truth(row, served), reply.outcome.checked)
+            is_a_hit = reply.outcome.cache in ("exact", "semantic")
+            misses.append(None if is_a_hit else reply.outcome.reason or reply.outcome.cache)
+            await service.settle()
+            advance()
+        statistics = await service.statistics.report()
     tally.generations = engine.calls
     tally.checks = statistics["checker"]["checks"]
     return Replayed(tally, truth, statistics, misses)
+
+
+def _with_checker(
+    settings: Settings, stand_in: StandIn, truth: Truth
+) -> tuple[Settings, Engine | None]:
+    if stand_in is StandIn.none:
+        return settings.model_copy(update={"checker": None}), None
+    if stand_in is StandIn.model:
+        if settings.checker is None:
+            raise StartError("--checker model needs a checker, and the settings turn it off")
+        return settings, load_engine(settings.checker_model())
+    labels = LoggedAnswers(truth, "the log's labels")
+    trusted = (settings.checker or CheckerSettings()).model_copy(
+        update={"qualify": False, "name": labels.name}
+    )
+    return settings.model_copy(update={"checker": trusted}), labels

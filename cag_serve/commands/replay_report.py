@@ -12,7 +12,6 @@ from rich.table import Table
 
 from cag_serve.commands.logs import Row
 from cag_serve.commands.options import StandIn
-from cag_serve.commands.outputs import make_way_for
 from cag_serve.commands.replay import Tally, embedder_for, replay
 from cag_serve.commands.thresholds import fixed_thresholds, plot
 from cag_serve.settings import Settings
@@ -26,7 +25,6 @@ def report(
     picture: Path,
     as_json: bool,
 ) -> None:
-    make_way_for(picture)
     ours: dict[float, Tally] = {}
     with Progress(console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("Replaying", total=len(rows) * len(budgets))

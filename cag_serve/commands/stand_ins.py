@@ -1,21 +1,75 @@
 """A log in the place of the model, of the checker, and of the truth."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import AsyncGenerator
 
 from cag_serve.cache.scope import normalise
 from cag_serve.commands.logs import Row
 from cag_serve.core.deltas import Delta, Usage
-from cag_serve.core.errors import StartError
 from cag_serve.core.request import Request, text_of
+from cag_serve.encoders.embedder import Embedder
 from cag_serve.engines.absent import TextEngine
-from cag_serve.matching.judge import Judge
 
 CHARACTERS_A_TOKEN = 4
 TENANT = "default"
 PLACEHOLDER = "See article "  # begins the answer that stands in for a bare label
 USUAL_ANSWER_TOKENS = 120  # what a placeholder is taken to cost
+ALIKE_COSINE = 0.6  # of two answers
+_NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
+
+
+class Truth:
+    """Labels decide what is right. Without them, an answer is if it is like the logged one."""
+
+    def __init__(self, rows: list[Row], embedder: Embedder) -> None:
+        self._embedder = embedder
+        self._answers: defaultdict[str | None, set[str | None]] = defaultdict(set)
+        self._rows: defaultdict[str, dict[str | None, Row]] = defaultdict(dict)
+        for row in rows:
+            self._answers[row.label].add(row.answer)
+            self._rows[normalise(row.question)][row.label or row.answer] = row
+
+    def __call__(self, row: Row, served: str) -> bool:
+        if row.label:
+            return served in self._answers[row.label]
+        return served == row.answer or self._are_alike(served, row.answer or "")
+
+    def serves(self, question: str, answer: str) -> bool:
+        """Whether it is right for any row with this question."""
+        return any(self(row, answer) for row in self._rows[normalise(question)].values())
+
+    def _are_alike(self, one: str, other: str) -> bool:
+        ours, theirs = set(_NUMBER.findall(one)), set(_NUMBER.findall(other))
+        if ours - theirs and theirs - ours:
+            return False
+        a, b = (self._embedder.vector(text, tenant=TENANT) for text in (one, other))
+        return bool(a @ b >= ALIKE_COSINE)
+
+
+class LoggedAnswers(TextEngine):
+    """An engine that answers as the log does, and checks by the log's truth."""
+
+    def __init__(self, truth: Truth | None = None, name: str = "replay") -> None:
+        super().__init__(name)
+        self.answers: dict[str, str] = {}
+        self.calls = 0  # other than checks
+        self._truth = truth
+
+    async def generate(self, request: Request) -> AsyncGenerator[Delta, None]:
+        if request.purpose == "check":
+            yield _reply(request, self._verdicts(request))
+        else:
+            self.calls += 1
+            yield _reply(request, self.answers[request.question])
+
+    def _verdicts(self, request: Request) -> str:
+        if self._truth is None:
+            return ""
+        case = json.loads(request.question)
+        serving = (self._truth.serves(case["question"], text) for text in case["answers"])
+        return "".join("Y" if serves else "N" for serves in serving)
 
 
 def _reply(request: Request, text: str) -> Delta:
@@ -25,53 +79,3 @@ def _reply(request: Request, text: str) -> Delta:
         written = USUAL_ANSWER_TOKENS
     usage = Usage(read // CHARACTERS_A_TOKEN + 1, written)
     return Delta(text, finish="stop", usage=usage)
-
-
-def _answers_by_label(rows: list[Row]) -> dict[str | None, set[str | None]]:
-    answers = defaultdict(set)
-    for row in rows:
-        answers[row.label].add(row.answer)
-    return answers
-
-
-class LoggedAnswers(TextEngine):
-    """An engine that says what the log says."""
-
-    def __init__(self) -> None:
-        super().__init__("replay")
-        self.answers: dict[str, str] = {}
-        self.calls = 0
-
-    async def generate(self, request: Request) -> AsyncGenerator[Delta, None]:
-        self.calls += 1
-        yield _reply(request, self.answers[request.question])
-
-
-class LabelsAsChecker(TextEngine):
-    """Says yes to an answer that the log gives to any question with the same label."""
-
-    def __init__(self, rows: list[Row]) -> None:
-        super().__init__("the log's labels")
-        if not any(row.label for row in rows):
-            raise StartError("--checker labels needs a log with labels, and this one has none")
-        self._labels = {normalise(row.question): row.label for row in rows}
-        self._answers = _answers_by_label(rows)
-
-    async def generate(self, request: Request) -> AsyncGenerator[Delta, None]:
-        case = json.loads(request.question)
-        label = self._labels.get(case["question"])
-        serving = self._answers[label] if label else set()
-        yield _reply(request, "".join("Y" if text in serving else "N" for text in case["answers"]))
-
-
-class Truth:
-    """Labels decide what is right. Without them, an answer is unless the judge sees a difference."""
-
-    def __init__(self, rows: list[Row], judge: Judge) -> None:
-        self._answers = _answers_by_label(rows)
-        self._judge = judge
-
-    def __call__(self, row: Row, served: str) -> bool:
-        if row.label:
-            return served in self._answers[row.label]
-        return self._judge.verdict(served, row.answer or "", TENANT) is not False
