@@ -7,6 +7,11 @@ from cag_serve.core.request import Message
 _MARKS = {"cache_control", "prompt_cache_breakpoint"}
 
 
+def mark_of(fields: dict[str, Any]) -> dict[str, Any]:
+    """Anthropic's mark, to be added to another form of the same thing."""
+    return {"cache_control": fields["cache_control"]} if fields.get("cache_control") else {}
+
+
 def unmarked(fields: dict[str, Any]) -> dict[str, Any]:
     """A content part or a tool without its marks."""
     if _MARKS.isdisjoint(fields):

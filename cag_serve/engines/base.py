@@ -45,6 +45,7 @@ class RawResponse:
     headers: dict[str, str]  # those that are safe to pass on, in lower case
     body: AsyncIterator[bytes]
     close: Callable[[], None]
+    usage: Callable[[], Usage] = Usage  # priced; for what has been read of the body
 
 
 @runtime_checkable

@@ -75,7 +75,7 @@ class Settings(Section):
             return ModelSettings.model_validate(self.model.model_dump() | given)
         is_priced = "prices" in self.model.model_fields_set
         prices = {"prices": self.model.prices if is_priced else SMALL_MODELS_PRICES}
-        inherited = {} if is_elsewhere else self.model.model_dump(exclude={"fallbacks"})
+        inherited = {} if is_elsewhere else self.model.model_dump(exclude={"fallbacks", "options"})
         return ModelSettings.model_validate(inherited | prices | given)
 
     @property

@@ -1,5 +1,6 @@
 """The models that write and check."""
 
+import json
 from fnmatch import fnmatchcase
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
@@ -7,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import (
     ConfigDict,
     Field,
+    JsonValue,
     field_validator,
     model_validator,
 )
@@ -15,19 +17,24 @@ from cag_serve.core.deltas import Usage
 from cag_serve.core.errors import StartError
 from cag_serve.settings.base import Count, Seconds, Section, from_environment
 
+ANTHROPIC = "api.anthropic.com"
 # Their makers document the end user's id as a means against abuse, with no effect on the answer.
-HOSTED_APIS = ("api.openai.com", "*.api.openai.com", "*.openai.azure.com", "api.anthropic.com")
+HOSTED_APIS = ("api.openai.com", "*.api.openai.com", "*.openai.azure.com", ANTHROPIC)
 # What a fallback takes from the model above it: always, and if it names no server of its own.
 _TERMS = ("name", "prices", "timeout", "retries")
-_SERVER = ("base_url", "api_key_env", "headers", "headers_env", "personal")
+_SERVER = ("base_url", "api_key_env", "headers", "headers_env", "personal", "messages_route")
+_OF_THE_CALL = {"model", "messages", "prompt", "stream", "stream_options", "n"}  # no `options`
 
 
 class Prices(Section):
     input: float = Field(default=0.15, ge=0)
     output: float = Field(default=0.60, ge=0)
+    cached_input: float | None = Field(default=None, ge=0)  # None: as `input`
 
-    def of(self, prompt_tokens: int, completion_tokens: int) -> float:
-        return (self.input * prompt_tokens + self.output * completion_tokens) / 1e6
+    def of(self, prompt_tokens: int, completion_tokens: int, cached_tokens: int = 0) -> float:
+        discount = 0.0 if self.cached_input is None else self.input - self.cached_input
+        prompt = self.input * prompt_tokens - discount * min(cached_tokens, prompt_tokens)
+        return (prompt + self.output * completion_tokens) / 1e6
 
     def paid_for(self, usage: Usage) -> float:
         """An upstream's reply is priced already, by the model that gave it."""
@@ -54,6 +61,9 @@ class ModelSettings(Section):
     headers: dict[str, str] = {}
     headers_env: dict[str, str] = {}  # by header, the variable that holds its value
     personal: bool | Literal["auto"] = "auto"
+    options: dict[str, JsonValue] = {}  # added to every call that does not set them itself
+    messages_route: bool | Literal["auto"] = "auto"  # the upstream has Anthropic's own route
+    tenant_fields: list[str] = []  # further request fields that a tenant's key may send upstream
     others: dict[str, Prices | None] = {}  # None: the same prices
     fallbacks: list["ModelSettings"] = []
     retries: int = Field(default=2, ge=0, le=10)
@@ -70,6 +80,13 @@ class ModelSettings(Section):
     def _listed_without_prices(cls, given: Any) -> Any:
         is_names = isinstance(given, list) and all(isinstance(name, str) for name in given)
         return dict.fromkeys(given) if is_names else given
+
+    @field_validator("options")
+    @classmethod
+    def _leave_the_call_alone(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if taken := sorted(given.keys() & _OF_THE_CALL):
+            raise ValueError(f"each call sets {taken[0]} itself")
+        return given
 
     @model_validator(mode="before")
     @classmethod
@@ -99,9 +116,10 @@ class ModelSettings(Section):
 
     @property
     def addresses(self) -> str:
-        """Identifies who answers, together with the model's own name."""
+        """Identifies who answers, and how, together with the model's own name."""
         fallbacks = [f"{each.name}@{each.addresses}" for each in self.fallbacks]
-        return " ".join([(self.base_url or "").rstrip("/"), *fallbacks])
+        options = [json.dumps(self.options, sort_keys=True)] if self.options else []
+        return " ".join([(self.base_url or "").rstrip("/"), *options, *fallbacks])
 
     @property
     def host(self) -> str:
@@ -110,6 +128,14 @@ class ModelSettings(Section):
     @property
     def is_hosted_api(self) -> bool:
         return any(fnmatchcase(self.host, pattern) for pattern in HOSTED_APIS)
+
+    @property
+    def takes_messages(self) -> bool:
+        """Whether to ask on Anthropic's own route. Most gateways to Claude have it too."""
+        if self.messages_route != "auto":
+            return self.messages_route
+        is_claude = self.host == ANTHROPIC or (self.name or "").startswith("claude-")
+        return self.engine == "openai" and is_claude
 
     @property
     def is_personal(self) -> bool:

@@ -1,5 +1,6 @@
 """Ways to change a request that a model has refused, and which of them a refusal calls for."""
 
+import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,12 +12,15 @@ import orjson
 from cag_serve.core.errors import UpstreamRefused
 from cag_serve.core.prompt_caching import unmarked, unmarked_messages
 from cag_serve.core.request import Message
-from cag_serve.engines.upstream import turns
+from cag_serve.engines.upstream import messages, turns
+from cag_serve.engines.upstream.thinking import SWITCHES
 
 Body = dict[str, Any]
 
 REASONING_TOKENS = 8192  # on top of the cap that the reply itself needs
-_CAPS = ("max_tokens", "max_completion_tokens")
+LONGEST_ID = 64  # at OpenAI
+_IDS = ("user", "safety_identifier", "prompt_cache_key")
+CAPS = ("max_tokens", "max_completion_tokens")
 _MALFORMED = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 # OpenAI refuses logprobs with a 403, and a model on the wrong route with a 404.
 _REFUSING = (*_MALFORMED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
@@ -25,6 +29,8 @@ _UNKNOWN = r"unsupported|not supported|unrecognized|unknown|unexpected|not permi
 _NO_SUCH_FIELD = (
     r"unknown (name|field|parameter)|unrecognized request argument|extra.(forbidden|inputs)"
 )
+_NO_SUCH_ROUTE = (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
+_OF_THINKING = r"reasoning|thinking|effort"
 _STREAM = r"(?<![a-z])stream(?!_options)"
 _OF_A_FORMAT = r"response_format|text\.format|schema|strict|grammar|json_object"
 
@@ -75,8 +81,29 @@ def _without_marks(body: Body) -> Body:
     return body | {"tools": list(map(unmarked, body["tools"]))} if "tools" in body else body
 
 
+def _portable(body: Body) -> Body:
+    """Without what only Anthropic's own route takes."""
+    body = _without(*messages.OWN_OPTIONS)(_without_marks(body))
+    return body | {"messages": list(map(messages.without_thinking, body["messages"]))}
+
+
+def _with_short_ids(body: Body) -> Body:
+    ids = {name: str(body[name]) for name in _IDS if name in body}
+    too_long = {name: id.encode() for name, id in ids.items() if len(id) > LONGEST_ID}
+    return body | {name: hashlib.sha256(id).hexdigest() for name, id in too_long.items()}
+
+
+def _raising_effort(effort: str) -> Adaptation:
+    def change(body: Body) -> Body:
+        if "reasoning" in body:
+            return body | {"reasoning": {"effort": effort}}
+        return body | {"reasoning_effort": effort} if "reasoning_effort" in body else body
+
+    return Adaptation(f"{effort} reasoning", (_OF_THINKING,), change)
+
+
 def _with_room(body: Body) -> Body:
-    return body | {name: body[name] + REASONING_TOKENS for name in _CAPS if name in body}
+    return body | {name: body[name] + REASONING_TOKENS for name in CAPS if name in body}
 
 
 def _lenient(body: Body) -> Body:
@@ -93,15 +120,16 @@ def _any_json(body: Body) -> Body:
     if not given:
         return body
     demand = f"Reply with JSON alone, to this schema: {orjson.dumps(given['schema']).decode()}"
-    messages = list(body["messages"])
-    if messages[0]["role"] == "system" and isinstance(messages[0]["content"], str):
-        demand = f"{messages.pop(0)['content']}\n{demand}"
-    messages.insert(0, {"role": "system", "content": demand})
-    return body | {"messages": messages, "response_format": {"type": "json_object"}}
+    said = list(body["messages"])
+    if said[0]["role"] == "system" and isinstance(said[0]["content"], str):
+        demand = f"{said.pop(0)['content']}\n{demand}"
+    said.insert(0, {"role": "system", "content": demand})
+    return body | {"messages": said, "response_format": {"type": "json_object"}}
 
 
 # The route is no part of the body, and the translation comes after every other change.
 BY_RESPONSES = Adaptation("the Responses route", (r"v1/responses|Responses API",), dict)
+BY_CHAT = Adaptation("the chat route", (), _portable)
 ROOM_TO_REASON = Adaptation("room to reason", (r"max_\w*tokens",), _with_room)
 NO_STOP = _dropping("stop")
 ATTACHMENTS_FROM_THE_USER = Adaptation(
@@ -120,6 +148,7 @@ _HARMLESS = (
     _dropping("prompt_cache_options", _UNKNOWN),
     _dropping("prompt_cache_retention", _UNKNOWN),
     Adaptation("no prompt-cache marks", ("cache_control|cache_breakpoint",), _without_marks),
+    Adaptation("short ids", ("|".join(_IDS), r"long|length|characters"), _with_short_ids),
     _dropping("metadata", r"only allowed when .store."),
     Adaptation(
         "system for developer", (r"developer|\brole",), _rewriting(turns.with_system_for_developer)
@@ -144,8 +173,24 @@ _FORMATS = (
     Adaptation("json_object for json_schema", (_OF_A_FORMAT,), _any_json),
     Adaptation("no response_format", (_OF_A_FORMAT,), _without("response_format")),
 )
+# A client of Messages has to give a limit, and asks for thinking in Anthropic's words.
+_FOR_TRANSLATIONS = (
+    *_HARMLESS,
+    _dropping("thinking"),
+    _dropping("reasoning_effort"),
+    Adaptation("no cap", (r"max_\w*tokens", r"too large|at most|range|<="), _without(*CAPS)),
+)
+_THINKING_ON = Adaptation("no switch for thinking", (_OF_THINKING,), _without(*SWITCHES))
+# Some models always think, and some servers know no such switch.
+_FOR_SWITCHES = (
+    _dropping("chat_template_kwargs"),
+    _dropping("reasoning_effort", f"{_NO_SUCH_FIELD}|unsupported parameter"),
+    _raising_effort("minimal"),
+    _raising_effort("low"),
+    _THINKING_ON,
+)
 _FOR_OWN_CALLS = (*_HARMLESS, *_OPTIONAL, ROOM_TO_REASON, *_FORMATS)
-_BARE = (*_OPTIONAL, Adaptation("no cap or store", (), _without(*_CAPS, "store", "stream_options")))
+_BARE = (*_OPTIONAL, Adaptation("no cap or store", (), _without(*CAPS, "store", "stream_options")))
 
 
 def adapted(body: Body, adaptations: Adaptations) -> Body:
@@ -154,19 +199,34 @@ def adapted(body: Body, adaptations: Adaptations) -> Body:
     return body
 
 
-def further(refusal: UpstreamRefused, body: Body, made: Adaptations, is_own: bool) -> Adaptations:
+@dataclass(frozen=True, slots=True)
+class Leeway:
+    """How far a call may be changed."""
+
+    is_own: bool
+    is_translated: bool  # its client asked in Anthropic's format
+    is_switched_off: bool  # it was the server that turned its thinking off
+    is_by_messages: bool  # it is meant for Anthropic's own route
+
+
+def further(refusal: UpstreamRefused, body: Body, made: Adaptations, leeway: Leeway) -> Adaptations:
     """What to try next, if anything. `body` was refused, with the adaptations `made`."""
 
     def untried(adaptations: Adaptations) -> Adaptations:
         return tuple(each for each in adaptations if each not in made and _changes(each, body))
 
+    if leeway.is_by_messages and BY_CHAT not in made:
+        return (BY_CHAT,) if refusal.upstream_status in _NO_SUCH_ROUTE else ()
     if refusal.upstream_status not in _REFUSING:
         return ()
-    for adaptation in untried(_FOR_OWN_CALLS if is_own else _HARMLESS):
+    for_a_client = _FOR_TRANSLATIONS if leeway.is_translated else _HARMLESS
+    allowed = _FOR_OWN_CALLS if leeway.is_own else for_a_client
+    for_switches = _FOR_SWITCHES if leeway.is_switched_off else ()
+    for adaptation in untried((*allowed, *for_switches)):
         if adaptation.is_called_for(refusal):
             return (adaptation,)
-    if is_own and refusal.upstream_status in _MALFORMED:  # and it does not say what is wrong
-        return untried(_BARE) or untried(_FORMATS)[:1]
+    if leeway.is_own and refusal.upstream_status in _MALFORMED:  # it does not say what is wrong
+        return untried(for_switches[-1:]) or untried(_BARE) or untried(_FORMATS)[:1]
     return ()
 
 

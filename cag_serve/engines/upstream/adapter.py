@@ -15,18 +15,22 @@ from cag_serve.core.deltas import Delta, assemble
 from cag_serve.core.errors import ModelFailed, UpstreamRefused
 from cag_serve.core.request import Request, text_of
 from cag_serve.engines.base import is_own_call
-from cag_serve.engines.upstream import own_calls, responses
+from cag_serve.engines.upstream import messages, own_calls, responses, thinking
 from cag_serve.engines.upstream.adaptations import (
     ATTACHMENTS_FROM_THE_USER,
+    BY_CHAT,
     BY_RESPONSES,
+    CAPS,
     NO_STOP,
     ROOM_TO_REASON,
     Adaptations,
     Body,
+    Leeway,
     adapted,
     further,
 )
 from cag_serve.engines.upstream.connection import Connection, headers_to_pass_on
+from cag_serve.engines.upstream.patience import while_it_advances, writes_something
 from cag_serve.engines.upstream.reading import Reader, cut_off, is_streamed, objects_in
 from cag_serve.engines.upstream.refusals import denial, is_denial, refusal_in
 from cag_serve.settings.model import ModelSettings
@@ -42,17 +46,19 @@ class Adapter:
         self._connection = connection
         self._is_hosted_api = settings.is_hosted_api
         self._learned: LRUCache[Hashable, Adaptations] = LRUCache(REMEMBERED_KINDS)
-        # Some of OpenAI's models take an image in a tool's result, and then do not see it.
-        self._from_the_start = (ATTACHMENTS_FROM_THE_USER,) if self._is_hosted_api else ()
+        self._takes_messages = settings.takes_messages
+        self._thinking_off = thinking.switched_off(settings)
+        self._options = {name: each for name, each in settings.options.items() if each is not None}
 
     def model_for(self, request: Request) -> str:
         return request.model or self.settings.name or ""
 
     async def generate(self, request: Request) -> AsyncGenerator[Delta, None]:
         """Unless the request is for a stream, nothing is yielded before all has arrived."""
-        body = _body(request, self.model_for(request))
-        kind = _kind_of(request, body)
-        made = self._learned.get(kind, self._from_the_start)
+        body = self._body(request)
+        leeway = self._leeway(request)
+        kind = _kind_of(request, body, leeway)
+        made = self._learned.get(kind) or self._from_the_start(request)
         has_begun = False
         while True:
             try:
@@ -67,7 +73,7 @@ class Adapter:
                     yield delta
                 return
             except UpstreamRefused as refusal:
-                more = further(refusal, adapted(body, made), made, is_own_call(request))
+                more = further(refusal, adapted(body, made), made, leeway)
                 if more and not has_begun:
                     made += more
                 elif is_denial(refusal):
@@ -90,31 +96,68 @@ class Adapter:
         text = own_calls.bare_text(choice.text, request)
         return [Delta(text, finish=choice.finish, usage=usage, logprobs=choice.logprobs or None)]
 
+    def _body(self, request: Request) -> Body:
+        body = _body(request, self.model_for(request))
+        defaults = self._options | (self._thinking_off if request.purpose == "check" else {})
+        if any(cap in body for cap in CAPS):
+            defaults = {name: value for name, value in defaults.items() if name not in CAPS}
+        return defaults | body
+
+    def _leeway(self, request: Request) -> Leeway:
+        is_own = is_own_call(request)
+        # A refresh no longer knows its client's format, but these options give it away.
+        has_its_options = not request.options.keys().isdisjoint(("thinking", *messages.OWN_OPTIONS))
+        is_translated = not is_own and (
+            messages.ASKED_AS_MESSAGES in request.forwarded
+            or (self._takes_messages and has_its_options and request.purpose != "answer")
+        )
+        return Leeway(
+            is_own,
+            is_translated,
+            is_switched_off=request.purpose == "check" and bool(self._thinking_off),
+            is_by_messages=is_translated and self._takes_messages,
+        )
+
+    def _from_the_start(self, request: Request) -> Adaptations:
+        leeway = self._leeway(request)
+        if leeway.is_by_messages:
+            return ()
+        # Some of OpenAI's models take an image in a tool's result, and then do not see it.
+        for_images = (ATTACHMENTS_FROM_THE_USER,) if self._is_hosted_api else ()
+        return (BY_CHAT, *for_images) if leeway.is_translated else for_images
+
     def _learn(self, kind: Hashable, made: Adaptations, request: Request) -> None:
         """Only what has worked is kept, so that one bad request changes nothing for the next."""
-        if len(made) > len(self._learned.get(kind, self._from_the_start)):
+        known = self._learned.get(kind) or self._from_the_start(request)
+        if len(made) > len(known):
             self._learned[kind] = made
-            names = ", ".join(each.name for each in made if each not in self._from_the_start)
+            names = ", ".join(each.name for each in made if each not in known)
             log.info(
                 "%s needs, for a call to %s: %s", self.model_for(request), request.purpose, names
             )
 
-    async def _call(
+    def _call(self, request: Request, body: Body, made: Adaptations) -> AsyncGenerator[Delta, None]:
+        deltas = self._exchange(request, adapted(body, made), made)
+        return while_it_advances(deltas, writes_something, self.settings.timeout)
+
+    async def _exchange(
         self, request: Request, body: Body, made: Adaptations
     ) -> AsyncGenerator[Delta, None]:
-        by_responses = BY_RESPONSES in made
         route = "completions" if request.raw else "chat/completions"
-        body = adapted(body, made)
-        if by_responses:
-            route = "responses"
-            body = responses.request_for(body)
+        betas = None
+        translate = None
+        if self._leeway(request).is_by_messages and BY_CHAT not in made:
+            betas = body.get(messages.BETAS)
+            route, body, translate = "messages", messages.request_for(body), messages.chunks_in
+        elif BY_RESPONSES in made:
+            route, body, translate = "responses", responses.request_for(body), responses.chunks_in
         sent = orjson.dumps(body)
-        async with self._connection.post(route, sent, request.purpose) as response:
+        async with self._connection.post(route, sent, request.purpose, betas) as response:
             await _raise_for_status(response)
             chunks = objects_in(response)
-            if by_responses:
-                chunks = responses.chunks_in(chunks, is_streamed(response))
-            reader = Reader(streamed=by_responses or is_streamed(response))
+            if translate:
+                chunks = translate(chunks, is_streamed(response))
+            reader = Reader(streamed=bool(translate) or is_streamed(response))
             is_first = True
             try:
                 async for chunk in chunks:
@@ -123,7 +166,7 @@ class Adapter:
                         is_first = False
                 usage = reader.usage(len(sent), self.settings.prices_of(request.model))
             except (ValueError, LookupError, TypeError, AttributeError):
-                message = "The upstream's reply is not an OpenAI completion."
+                message = "The upstream's reply is not a completion."
                 raise ModelFailed(message, code="upstream_malformed") from None
         if not reader.is_complete:
             raise cut_off()
@@ -150,6 +193,7 @@ async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
 
 def _body(request: Request, model: str) -> Body:
     body = {"model": model, **request.options, **request.forwarded}
+    body.pop(messages.ASKED_AS_MESSAGES, None)
     if request.raw:
         body["prompt"] = text_of(request.messages[0])
     else:
@@ -166,7 +210,7 @@ def _body(request: Request, model: str) -> Body:
     return body
 
 
-def _kind_of(request: Request, body: Body) -> Hashable:
+def _kind_of(request: Request, body: Body, leeway: Leeway) -> Hashable:
     """Calls of one kind are refused alike. A model may refuse one schema and take another."""
     own = (request.purpose, str(body.get("response_format"))) if is_own_call(request) else None
-    return hash((body["model"], frozenset(body), str(body.get("reasoning_effort")), own))
+    return hash((body["model"], frozenset(body), str(body.get("reasoning_effort")), own, leeway))

@@ -2,22 +2,29 @@
 
 import re
 import urllib.request
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from urllib.parse import parse_qsl
 
 import aiohttp
+import orjson
 from yarl import URL
 
 from cag_serve.core import tracing
-from cag_serve.core.errors import ModelDown, ModelTimedOut, NotFound
+from cag_serve.core.deltas import Usage
+from cag_serve.core.errors import ModelDown, NotFound
 from cag_serve.engines.base import RawResponse
+from cag_serve.engines.upstream.patience import holds_something, timed_out, while_it_advances
+from cag_serve.engines.upstream.reading import is_streamed
 from cag_serve.engines.upstream.refusals import DENYING, denial
-from cag_serve.settings.model import ModelSettings
+from cag_serve.engines.upstream.usage import Meter
+from cag_serve.settings.model import ANTHROPIC, ModelSettings
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 4  # below the 5 after which common servers close a connection
 LONGEST_LINE = 1 << 22
+ANTHROPIC_VERSION = "2023-06-01"
+_FREE_ROUTES = ("messages/count_tokens", "responses/input_tokens", "moderations")
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _SEGMENT = re.compile(r"(?!\.+$)[\w.:@~+=,-]+")
 _TO_PASS_ON = re.compile(r"(x-|apim-)?request-id|(x|anthropic)-ratelimit-.*|openai-processing-ms")
@@ -37,10 +44,10 @@ _FROM_A_CLIENT = (
 class Connection:
     def __init__(self, settings: ModelSettings) -> None:
         self._base = URL(settings.base_url or "")
-        key = settings.api_key()
+        self._settings = settings
         # Sent with each request, since a session's own headers would go to the proxy too.
-        self._headers = {"authorization": f"Bearer {key}"} if key else {}
-        self._headers |= _lowered(settings.headers | settings.secret_headers())
+        self._key = settings.api_key()
+        self._headers = _lowered(settings.headers | settings.secret_headers())
         self._session = aiohttp.ClientSession(
             proxy=_proxy_for(self._base),
             timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=settings.timeout),
@@ -51,9 +58,10 @@ class Connection:
 
     @asynccontextmanager
     async def post(
-        self, route: str, body: bytes, purpose: str
+        self, route: str, body: bytes, purpose: str, betas: str | None = None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         headers = {"content-type": "application/json", "x-cag-purpose": purpose}
+        headers |= {"anthropic-beta": betas} if betas else {}
         with _as_failures():
             async with await self._send("POST", route, "", body, headers) as response:
                 yield response
@@ -74,7 +82,13 @@ class Connection:
         given = response.headers
         described = {name: given[name] for name in _OF_A_BODY if name in given}
         passed = described | headers_to_pass_on(response)
-        return RawResponse(response.status, passed, _pieces(response), response.close)
+        meter = Meter(len(body), is_streamed(response), self._settings.prices_of(_model_in(body)))
+        pieces = while_it_advances(
+            _pieces(response, meter), holds_something, self._settings.timeout
+        )
+        is_billed = response.ok and method == "POST" and route not in _FREE_ROUTES
+        usage = meter.usage if is_billed else Usage
+        return RawResponse(response.status, passed, pieces, response.close, usage)
 
     async def close(self) -> None:
         await self._session.close()
@@ -89,9 +103,17 @@ class Connection:
             method,
             (self._base / route).with_query([*configured.items(), *added]),
             data=body or None,
-            headers=headers | tracing.upstream_headers() | self._headers,
+            headers=self._access(route) | headers | tracing.upstream_headers() | self._headers,
             allow_redirects=False,  # the key must reach no other address
         )
+
+    def _access(self, route: str) -> dict[str, str]:
+        bearer = {"authorization": f"Bearer {self._key}"} if self._key else {}
+        if not route.startswith("messages"):
+            return bearer
+        own = {"anthropic-version": ANTHROPIC_VERSION}
+        own |= {"x-api-key": self._key} if self._key else {}
+        return own if self._settings.host == ANTHROPIC else own | bearer  # gateways differ
 
 
 def headers_to_pass_on(response: aiohttp.ClientResponse) -> dict[str, str]:
@@ -111,9 +133,16 @@ def _proxy_for(url: URL) -> str | None:
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
-async def _pieces(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+def _model_in(body: bytes) -> str | None:
+    with suppress(ValueError, LookupError, TypeError):
+        return str(orjson.loads(body)["model"])
+    return None
+
+
+async def _pieces(response: aiohttp.ClientResponse, meter: Meter) -> AsyncGenerator[bytes, None]:
     with _as_failures():
         async for piece in response.content.iter_any():
+            meter.watch(piece)
             yield piece
 
 
@@ -122,7 +151,7 @@ def _as_failures() -> Iterator[None]:
     try:
         yield
     except TimeoutError:
-        raise ModelTimedOut("The upstream model timed out.") from None
+        raise timed_out() from None
     except aiohttp.ClientError as error:
         message = f"The connection to the upstream model failed ({type(error).__name__})."
         raise ModelDown(message, code="upstream_unreachable") from None

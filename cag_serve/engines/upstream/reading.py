@@ -1,6 +1,5 @@
 """Reads a chat or text completion, whole or in chunks, as the compatible servers write it."""
 
-import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -12,11 +11,10 @@ from cag_serve.core.deltas import Delta, Usage
 from cag_serve.core.errors import ModelDown
 from cag_serve.engines.upstream.calls import CallNumbers
 from cag_serve.engines.upstream.refusals import late_refusal
+from cag_serve.engines.upstream.usage import priced, tokens_in
 from cag_serve.settings.model import Prices
 
-BYTES_A_TOKEN = 4  # for servers that report no usage
 _MESSAGE_FIELDS = {"role", "content", "tool_calls"}
-_TOTALS = {"prompt_tokens", "completion_tokens", "total_tokens"}
 # The server writes these itself. `obfuscation` pads one chunk.
 _OWN_FIELDS = {"id", "object", "created", "model", "choices", "usage", "cag", "obfuscation"}
 _BROKE_OFF = {"error", "abort", "insufficient_system_resource", "network_error"}
@@ -87,18 +85,11 @@ class Reader:
                 yield delta
 
     def usage(self, sent_bytes: int, prices: Prices) -> Usage:
-        reported = self._usage or {
-            "prompt_tokens": math.ceil(sent_bytes / BYTES_A_TOKEN),
-            "completion_tokens": math.ceil(self._written / BYTES_A_TOKEN),
+        estimate = {
+            "prompt_tokens": tokens_in(sent_bytes),
+            "completion_tokens": tokens_in(self._written),
         }
-        prompt = reported.get("prompt_tokens") or 0
-        listed = reported.get("completion_tokens") or 0
-        # Gemini counts its thinking in the total alone.
-        completion = max(listed, (reported.get("total_tokens") or 0) - prompt)
-        of_completion = reported.get("completion_tokens_details") or {}
-        reasoning = of_completion.get("reasoning_tokens") or completion - listed
-        details = {name: value for name, value in reported.items() if name not in _TOTALS}
-        return Usage(prompt, completion, reasoning, details or None, prices.of(prompt, completion))
+        return priced(self._usage or estimate, prices)
 
     def _delta(self, choice: dict[str, Any]) -> Delta:
         if choice.get("error"):

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from cag_serve.core.request import Message, attachments_of, text_of
+from cag_serve.engines.upstream.usage import in_chats_words
 
 Json = dict[str, Any]
 
@@ -134,8 +135,5 @@ def _last_chunk(response: Json) -> Json:
     if status == "incomplete":
         reason = (response.get("incomplete_details") or {}).get("reason")
         finish = "content_filter" if reason == "content_filter" else "length"
-    usage = {
-        name.replace("input_", "prompt_").replace("output_", "completion_"): value
-        for name, value in (response.get("usage") or {}).items()
-    }
+    usage = in_chats_words(response.get("usage") or {})
     return {"choices": [{"finish_reason": finish}], "usage": usage, "error": response.get("error")}

@@ -11,6 +11,19 @@ def with_system_for_developer(messages: list[Message]) -> list[Message]:
     return [each | {"role": "system"} if each["role"] == "developer" else each for each in messages]
 
 
+def with_results_after_their_calls(messages: list[Message]) -> list[Message]:
+    """Chat allows no message between a call and its result; Responses does."""
+    groups: list[list[Message]] = []
+    by_call: dict[str, list[Message]] = {}
+    for message in messages:
+        if group := by_call.get(message.get("tool_call_id", "")):
+            group.append(message)
+        else:
+            groups.append([message])
+            by_call |= {call["id"]: groups[-1] for call in message.get("tool_calls", ())}
+    return [message for group in groups for message in group]
+
+
 def with_attachments_from_the_user(messages: list[Message]) -> list[Message]:
     """Moves tools' images and files to a user turn after their results, where chat allows them."""
     moved: list[Message] = []

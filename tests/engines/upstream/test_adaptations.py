@@ -145,7 +145,8 @@ async def test_only_what_was_refused_is_given_up(fake, engine_at):
     server = await fake(lambda body: gemini(body, "YN"))
     await check(engine_at(server.url))
     assert server.bodies[0]["store"] is False
-    assert server.bodies[-1].keys() == {"model", "messages", "temperature", "max_tokens"}
+    kept = server.bodies[-1].keys() - {"reasoning_effort", "chat_template_kwargs"}
+    assert kept == {"model", "messages", "temperature", "max_tokens"}
 
 
 async def test_a_refusal_that_nothing_mends_teaches_nothing(fake, engine_at):
