@@ -1,9 +1,9 @@
 """The routes for the systems that feed documents."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
@@ -15,31 +15,22 @@ from cag_serve.api.uploads import read_upload
 from cag_serve.core.workers import Pool
 from cag_serve.engines.base import Engine
 from cag_serve.entries.table import EntryTable
-from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.assembly import Library
 from cag_serve.knowledge.documents import Access, Document
-from cag_serve.knowledge.revisions import MAX_ID, Revision
 
-MANY = 500  # documents; past this, all that lack vectors are looked for at once
+Owner = Annotated[str | None, Query(alias="for", min_length=1)]  # the tenant whose page is meant
 
 
-def document_routes(
-    knowledge: KnowledgeBase, table: EntryTable, engine: Engine, pool: Pool
-) -> APIRouter:
+def document_routes(library: Library, table: EntryTable, engine: Engine, pool: Pool) -> APIRouter:
     router = APIRouter(prefix="/cag")
+    knowledge = library.knowledge
+    editing = library.editing
 
     def described(document: Document) -> dict[str, Any]:
         return asdict(document) | {
             "chunks": len(knowledge.corpus.chunks_of(document.id)),
             "wordings": len(table.of_source.get(document.id, ())),
         }
-
-    async def revise(revisions: list[Revision]) -> list[str]:
-        for revision in revisions:
-            if not 0 < len(revision.id) <= MAX_ID or "\0" in revision.id:
-                raise ApiError(400, f"A document's id holds 1 to {MAX_ID} characters, and no NUL.")
-        if changed := await knowledge.revise(revisions):
-            await knowledge.embed_new_chunks(changed if len(changed) < MANY else None)
-        return changed
 
     @router.get("/documents")
     async def list_documents(
@@ -50,13 +41,19 @@ def document_routes(
         return json_response({"object": "list", "data": data, "total": len(documents)})
 
     @router.get("/documents/{id:path}")
-    async def get_document(id: str, limit: Limit = 100, offset: Offset = 0) -> Response:
+    async def get_document(
+        id: str, owner: Owner = None, text: bool = False, limit: Limit = 100, offset: Offset = 0
+    ) -> Response:
         """With its chunks, as the model is given them."""
+        id = editing.id_for(id, owner) if owner else id
         if (document := knowledge.corpus.documents.get(id)) is None:
             raise ApiError(404, f"No document has the id {id!r}.")
         chunks = knowledge.corpus.chunks_of(id)[offset : offset + limit]
         data = [{"label": each.label, "page": each.page, "text": each.text} for each in chunks]
-        return json_response(described(document) | {"data": data})
+        found = described(document) | {"data": data}
+        if text:
+            found["text"], found["text_is_whole"] = await editing.text_of(id)
+        return json_response(found)
 
     @router.post("/questions")
     async def write_questions(http: Http) -> Response:
@@ -69,21 +66,23 @@ def document_routes(
         )
 
     @router.put("/documents/{id:path}")
-    async def put_document(id: str, http: Http) -> Response:
+    async def put_document(id: str, http: Http, owner: Owner = None) -> Response:
         content_type = http.headers.get("content-type")
         upload = await pool.run(read_upload, id, await http.body(), content_type, http.query_params)
         types = knowledge.settings.types
-        if types and upload.fields["type"] not in (None, *types):
+        if types and upload.fields["type"] not in (None, "", *types):
             raise ApiError(
                 400, f"type must be one of knowledge.types: {', '.join(types)}.", param="type"
             )
-        revision = await pool.run(
-            lambda: Revision.of(id, "api", upload.content, types, **upload.fields)
-        )
+        if owner:
+            id = editing.id_for(id, owner)
+            if upload.fields["tenants"] is None:
+                upload.fields["tenants"] = [owner]
+        revision, changed = await editing.put(id, upload)
         reply = {
             "id": id,
             "chunks": sum(len(each.chunks) for each in (revision, *revision.members)),
-            "changed": bool(await revise([revision])),
+            "changed": changed,
         }
         if revision.members or revision.skipped:
             reply |= {"members": [each.id for each in revision.members]}
@@ -92,7 +91,7 @@ def document_routes(
 
     @router.delete("/documents/{id:path}")
     async def delete_document(id: str) -> Response:
-        if not await revise([Revision(id, "api")]):
+        if not await editing.delete(id):
             raise ApiError(404, f"No document has the id {id!r}.")
         return json_response({"id": id, "deleted": True})
 

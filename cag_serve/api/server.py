@@ -44,7 +44,7 @@ def create_app(service: Service) -> ASGIApp:
     for router in (
         routes.router,
         messages.router,
-        documents.document_routes(service.knowledge, service.table, service.engine, for_changes),
+        documents.document_routes(service.library, service.table, service.engine, for_changes),
         changes.change_routes(service.knowledge, for_changes, service.library.sources.feed),
         search.search_routes(service.agent),
         entry_routes(

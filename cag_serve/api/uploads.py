@@ -1,7 +1,6 @@
 """What a PUT of a document brings: the JSON form, or a file's bytes."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import orjson
@@ -11,18 +10,13 @@ from cag_serve.api import wire
 from cag_serve.api.bodies import DocumentBody
 from cag_serve.api.errors import ApiError
 from cag_serve.knowledge import readers
+from cag_serve.knowledge.editing import Upload
 from cag_serve.knowledge.readers.formats import FORMATS, media_type_of
 from cag_serve.text.files import Unreadable
 
 _STARTS_AN_OBJECT = re.compile(rb"\s*\{\s*[\"'}]")
 _JSON_FORMATS = (".json", ".jsonl", ".ndjson")
 _PARAMETERS = DocumentBody.model_fields.keys() - {"text"}
-
-
-@dataclass(frozen=True, slots=True)
-class Upload:
-    content: readers.Content
-    fields: dict[str, Any]  # of the document
 
 
 def read_upload(id: str, data: bytes, content_type: str | None, query: QueryParams) -> Upload:
@@ -34,13 +28,11 @@ def read_upload(id: str, data: bytes, content_type: str | None, query: QueryPara
     if not is_a_file and _is_json_form(id, data, content_type):
         form = wire.parse_json(data)
         if isinstance(form, dict):
-            form = given | {name: value for name, value in form.items() if value is not None}
+            form = _merged(given, form)
         body = wire.validate(DocumentBody, form)
-        return Upload(readers.read_markdown(body.text, id), body.model_dump(exclude={"text"}))
+        fields = body.model_dump(exclude={"text"})
+        return Upload(readers.read_markdown(body.text, id), fields, body.text)
 
-    known = _PARAMETERS | {"as"} if is_a_file else _PARAMETERS
-    if unknown := query.keys() - known:  # a misspelt `tenants` would open it to all
-        raise ApiError(400, f"Unknown parameter {min(unknown)!r}.")
     fields = wire.validate(DocumentBody, given | {"text": ""}).model_dump(exclude={"text"})
     if media_type_of(content_type).startswith("multipart/"):
         raise ApiError(400, "Send the file's bytes as the body, not in a multipart form.")
@@ -57,11 +49,23 @@ def read_upload(id: str, data: bytes, content_type: str | None, query: QueryPara
 
 
 def _parameters(query: QueryParams) -> dict[str, Any]:
+    known = {*_PARAMETERS, "for", "as"} if query.get("as") == "file" else {*_PARAMETERS, "for"}
+    if unknown := query.keys() - known:  # a misspelt `tenants` would open it to all
+        names = ", ".join(sorted(_PARAMETERS))
+        raise ApiError(400, f"Unknown parameter {min(unknown)!r}. A document has {names}.")
     given: dict[str, Any] = {name: query[name] for name in query.keys() & _PARAMETERS}
     if "tenants" in given:
         names = ",".join(query.getlist("tenants")).split(",")
         given["tenants"] = [name.strip() for name in names if name.strip()]
     return given
+
+
+def _merged(query: dict[str, Any], form: dict[str, Any]) -> dict[str, Any]:
+    form = {name: value for name, value in form.items() if value is not None}
+    for name in ("tenants", "collection", "type"):  # to pick one of the two could widen access
+        if name in query and name in form and query[name] != form[name]:
+            raise ApiError(400, f"The query and the body differ in {name}.", param=name)
+    return query | form
 
 
 def _is_json_form(id: str, data: bytes, content_type: str | None) -> bool:

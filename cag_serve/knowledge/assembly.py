@@ -5,6 +5,7 @@ from cag_serve.core.workers import Workers
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.encoders.models import DocumentModels
 from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.editing import Editing
 from cag_serve.knowledge.retrieval import Retriever
 from cag_serve.knowledge.sources import Sources
 from cag_serve.settings import Settings
@@ -26,6 +27,7 @@ class Library:
         self._models = DocumentModels(settings)
         self.knowledge = KnowledgeBase(settings.knowledge, store, changes, self._models, workers)
         self.sources = Sources(settings, self.knowledge, store, changes, workers)
+        self.editing = Editing(self.knowledge, store, workers.for_changes)
         self.retriever = Retriever(self.knowledge, self._models, embedder)
 
     async def start(self, tasks: Tasks) -> None:

@@ -10,8 +10,10 @@ from pathlib import Path
 
 from cag_serve.core.errors import StartError
 from cag_serve.knowledge import readers
+from cag_serve.knowledge.addresses import public_address
+from cag_serve.knowledge.patterns import Folder, matches
 from cag_serve.knowledge.readers.formats import FORMATS, format_of
-from cag_serve.knowledge.revisions import Revision
+from cag_serve.knowledge.revisions import EXCLUDED, Revision, web_address
 from cag_serve.knowledge.walking import Found, walk
 from cag_serve.settings import Settings
 from cag_serve.text.files import Unreadable
@@ -30,19 +32,24 @@ class SourceFile:
     path: str
     collection: str
     other_paths: tuple[str, ...]  # whose source types hold for it, beside those of its id
-    digest: str  # of its content and, after a colon, of how it is read
+    url: str | None  # where it is published
+    digest: str = NO_DIGEST  # of its content and, after a colon, of how it is read
 
 
 class SourceFiles:
     def __init__(self, settings: Settings) -> None:
         # Links are followed anew at each listing, since a deployment may point them elsewhere.
         self.roots = [Path(os.path.abspath(source)) for source in settings.knowledge.paths]
+        self.paths_seen: set[str] = set()  # in the last listing, whether or not they are read
         self._problems: dict[str, dict[str, str]] = {}  # a file's own, or its members', by its id
         self._passed_over: dict[str, str] = {}  # in the last listing, without being opened
         self._data_dir = str(settings.data_dir)
         self._types = settings.knowledge.types
+        self._settings = settings.knowledge
+        of_types = [pattern for kind in self._types.values() for pattern in kind.paths]
+        self._patterns = [*of_types, *self._settings.exclude]
         self._max_bytes = settings.limits.document_bytes
-        self._rules = repr((READER_VERSION, self._types, self._max_bytes))
+        self._rules = repr((READER_VERSION, self._types, self._max_bytes, self._settings.exclude))
         self._hashes: dict[Stamp, str] = {}  # of the last listing; one runs at a time
         for root in self.roots:
             if not root.exists():
@@ -64,27 +71,34 @@ class SourceFiles:
         files: dict[str, SourceFile] = {}
         hashes: dict[Stamp, str] = {}
         passed_over = {}
-        for root in self.roots:
+        seen: set[str] = set()
+        for source, root in zip(self._settings.paths, self.roots):
             is_file = root.is_file()
-            collection = _as_text(root.stem)
-            prefix = _as_text(root.parent.name if is_file else root.name)
+            folder = Folder(source.parent if is_file else source)
             itself = Found(str(root), root.name, root.name)
             for found in [itself] if is_file else walk(str(root), self._data_dir):
                 id = _as_text(found.name)
-                if found.problem:
-                    passed_over[id] = found.problem
+                paths = folder.paths_of({found.name, found.real_name}, self._patterns)
+                paths = set(map(_as_text, paths))
+                seen |= paths
+                is_excluded = matches(self._settings.exclude, [*paths])
+                if problem := EXCLUDED if is_excluded else found.problem:
+                    passed_over[id] = problem
                     continue
-                paths = {id, _as_text(found.real_name)}
+                template = self._settings.urls.get(source)
+                url = template and public_address(template, id)
                 while id in files:  # the same path under another source
-                    id = f"{prefix}/{id}"
+                    id = f"{_as_text(folder.name)}/{id}"
                 others = tuple(sorted(paths - {id}))
+                file = SourceFile(found.path, _as_text(root.stem), others, url)
                 try:
-                    digest = self._digest(self._hash(found.path, hashes), collection, others)
+                    digest = self._digest(self._hash(found.path, hashes), file)
                 except FileNotFoundError:
                     continue
                 except OSError:
                     digest = NO_DIGEST
-                files[id] = SourceFile(found.path, collection, others, digest)
+                files[id] = replace(file, digest=digest)
+        self.paths_seen = seen
         self._hashes = hashes
         if new := sorted(passed_over.keys() - self._passed_over.keys()):
             log.warning("Skipped %s: %s (%d such in all)", new[0], passed_over[new[0]], len(new))
@@ -96,15 +110,19 @@ class SourceFiles:
         try:
             data = self._bytes(file.path)
             # Of what was read, which may no longer be what was listed.
-            digest = self._digest(_sha256(data), file.collection, file.other_paths)
+            digest = self._digest(_sha256(data), file)
             if len(data) > self._max_bytes:
                 raise Unreadable(f"it is larger than limits.document_bytes ({self._max_bytes})")
+            content = readers.read(data, id)
+            if file.url and not web_address(str(content.fields.get("url"))):
+                content = replace(content, fields=content.fields | {"url": file.url})
             revision = Revision.of(
                 id,
                 "file",
-                readers.read(data, id),
+                content,
                 self._types,
                 other_paths=file.other_paths,
+                exclude=self._settings.exclude,
                 digest=digest,
                 collection=file.collection,
             )
@@ -135,8 +153,8 @@ class SourceFiles:
         hashes[stamp] = self._hashes.get(stamp) or _sha256(self._bytes(path))
         return hashes[stamp]
 
-    def _digest(self, content_hash: str, collection: str, other_paths: tuple[str, ...]) -> str:
-        reading = f"{self._rules}{collection}{other_paths}"
+    def _digest(self, content_hash: str, file: SourceFile) -> str:
+        reading = f"{self._rules}{file.collection}{file.other_paths}{file.url}"
         return f"{content_hash}:{_sha256(reading.encode())}"
 
     def _bytes(self, path: str) -> bytes:

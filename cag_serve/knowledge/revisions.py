@@ -4,17 +4,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import yaml
+
 from cag_serve.knowledge.chunking import TITLE_CHARACTERS, chunk, first_heading
+from cag_serve.knowledge.credentials import holds_credentials
 from cag_serve.knowledge.documents import Chunk, Document
+from cag_serve.knowledge.front_matter import stated_readers
+from cag_serve.knowledge.patterns import matches
 from cag_serve.knowledge.readers.content import Content
-from cag_serve.knowledge.source_types import DEFAULT_TYPE, Placement, Types, main_type
-from cag_serve.text.files import well_formed
+from cag_serve.knowledge.source_types import (
+    DEFAULT_TYPE,
+    Placement,
+    Types,
+    common_readers,
+    main_type,
+    restrict,
+)
+from cag_serve.settings.knowledge import is_mistaken_type
+from cag_serve.text.files import Unreadable, well_formed
 
 FILE_ORIGINS = ("file", "unreadable")
 UNKNOWN_TABLE = "table"  # the origin of a row that was stored without its table's name
 MEMBER = "member"  # the origin of a document in an archive
 MAX_ID = 500  # characters
 MAX_FIELD = 4000  # characters; each chunk's id is hashed from the fields
+LONGEST_KEPT_TEXT = 200_000  # characters
+EXCLUDED = "it matches knowledge.exclude"
 
 
 def table_origin(name: str) -> str:
@@ -42,9 +57,11 @@ class Revision:
     event: TableEvent | None = None
     members: list["Revision"] = field(default_factory=list)  # an archive's
     skipped: dict[str, str] = field(default_factory=dict)  # why each other member was, by id
-    withholds: bool = (
-        False  # it stops the document being served, and keeps its chunks for its return
-    )
+    # It stops the document being served, and keeps its chunks for its return.
+    withholds: bool = False
+    text: str | None = None  # kept, so that it can be edited
+    title_is_given: bool = False  # by a PUT
+    replaces: str | None = None  # the access that an edit found, and has carried over
 
     @classmethod
     def of(
@@ -55,50 +72,97 @@ class Revision:
         types: Types,
         *,
         other_paths: Sequence[str] = (),
+        exclude: Sequence[str] = (),
         digest: str | None = None,
         event: TableEvent | None = None,
+        typed: str | None = None,
         **given: Any,
     ) -> "Revision":
-        """`given` holds the document's fields, such as `url`; front matter supplies those that it lacks."""
-        markdown = well_formed(content.markdown)
-        stated = {
-            name: str(value)[:MAX_FIELD]
-            for name, value in content.fields.items()
-            if value is not None
-        }
+        """`given` holds the document's fields, such as `url`. Front matter supplies the others.
+
+        Raises Unreadable for what must not be indexed.
+        """
+        paths = [id, *other_paths]
+        if matches(exclude, paths):
+            raise Unreadable(EXCLUDED)
         given = {name: value for name, value in given.items() if value is not None}
-        named_type = given.get("type") or stated.get("type")
-        kind = types.get(main_type(id, named_type, types) or "", DEFAULT_TYPE)
-        title = stated.get("title") or first_heading(markdown) or id.rpartition("/")[2]
-        read = {
-            "title": title[:TITLE_CHARACTERS],
-            "type": named_type,
-            "version": stated.get(kind.version_field.lower()),
-            "draft": _is_draft(stated),
-            "url": _web_address(stated.get("url", "")),
-        }
-        fields = {name: storable(value) for name, value in (read | given).items()}
-        document = Document(id, **fields)
-        placement = Placement(other_paths, bool(named_type) and "type" not in given)
-        chunks = chunk(document, markdown, content.has_pages)
-        # A member is restricted by its archive's types too.
-        shared: dict[str, Any] = given | {"title": None, "other_paths": [id, *other_paths]}
-        members = [
-            cls.of(f"{id}/{storable(path)}", MEMBER, member, types, **shared)
-            for path, member in content.members.items()
-        ]
-        skipped = {storable(f"{id}/{path}"): storable(why) for path, why in content.skipped.items()}
+        markdown = well_formed(content.markdown)
+        fields = _stated_fields(paths, content, markdown, types, given.get("type")) | given
+        if not event:  # a table's mapping alone says what is indexed, and for whom
+            if holds_credentials(id, markdown):
+                raise Unreadable("it holds passwords or keys")
+            fields["tenants"] = _readers(content, types, given)
+        document = Document(id, **{name: storable(value) for name, value in fields.items()})
+        placement = Placement(other_paths, bool(document.type) and "type" not in given)
+        if is_mistaken_type(document.type, types):
+            if restrict(document, placement, types)[0].tenants == ():
+                raise Unreadable(f"its type {document.type!r} is not one of knowledge.types")
+
+        members = []
+        skipped = {f"{id}/{path}": why for path, why in content.skipped.items()}
+        shared: dict[str, Any] = given | {"title": None, "exclude": exclude}
+        for path, member in content.members.items():
+            # A member is restricted by its archive's types too.
+            its_paths = [*paths, *(f"{archive}/{storable(path)}" for archive in other_paths)]
+            its_id = f"{id}/{storable(path)}"
+            try:
+                members.append(
+                    cls.of(its_id, MEMBER, member, types, other_paths=its_paths, **shared)
+                )
+            except Unreadable as error:
+                skipped[its_id] = str(error)
         return cls(
             id,
             origin,
             document,
-            chunks,
+            chunk(document, markdown, content.has_pages),
             placement,
             digest=digest,
             event=event,
             members=members,
-            skipped=skipped,
+            skipped={storable(member): storable(why) for member, why in skipped.items()},
+            text=None if event else _editable(content, typed),
         )
+
+
+def _stated_fields(
+    paths: list[str], content: Content, markdown: str, types: Types, given_type: str | None
+) -> dict[str, Any]:
+    stated = {
+        name: str(value)[:MAX_FIELD]
+        for name, value in content.fields.items()
+        if value is not None and not isinstance(value, list | dict)
+    }
+    named_type = given_type or stated.get("type")
+    kind = types.get(main_type(paths, named_type, types) or "", DEFAULT_TYPE)
+    title = stated.get("title") or first_heading(markdown) or paths[0].rpartition("/")[2]
+    return {
+        "title": title[:TITLE_CHARACTERS],
+        "type": named_type,
+        "version": stated.get(kind.version_field.lower()),
+        "draft": _is_draft(stated),
+        "url": web_address(stated.get("url", "")),
+    }
+
+
+def _readers(content: Content, types: Types, given: dict[str, Any]) -> Sequence[str] | None:
+    """Front matter can only narrow them, even by a type that the given one has displaced."""
+    own_type = content.fields.get("type")
+    if isinstance(own_type, list | dict) and any(kind.tenants for kind in types.values()):
+        raise Unreadable("its front matter's `type` must be one name")
+    is_displaced = "type" in given and isinstance(own_type, str) and own_type in types
+    narrowing = [stated_readers(content), types[str(own_type)].tenants if is_displaced else None]
+    if narrowing == [None, None]:
+        return given.get("tenants")  # in their given order, which its chunks' ids depend on
+    return common_readers([given.get("tenants"), *narrowing])
+
+
+def _editable(content: Content, typed: str | None) -> str | None:
+    text = typed or content.markdown
+    stated = {name: value for name, value in content.fields.items() if isinstance(value, str)}
+    if stated and not typed:
+        text = f"---\n{yaml.safe_dump(stated, allow_unicode=True, sort_keys=False)}---\n\n{text}"
+    return storable(text) if 0 < len(text) <= LONGEST_KEPT_TEXT else None
 
 
 def storable(value: Any) -> Any:
@@ -115,6 +179,6 @@ def _is_draft(stated: dict[str, str]) -> bool:
     return is_marked or stated.get("status", "").lower() == "draft"
 
 
-def _web_address(url: str) -> str | None:
+def web_address(url: str) -> str | None:
     """Site generators also keep a page's relative path under this name."""
     return url if url.lower().startswith(("http://", "https://")) else None

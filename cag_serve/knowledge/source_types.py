@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 
 from cag_serve.knowledge.documents import Document
-from cag_serve.settings.knowledge import SourceType
+from cag_serve.knowledge.patterns import matches
+from cag_serve.settings.knowledge import SourceType, is_mistaken_type
 
 DEFAULT_TYPE = SourceType()
 
@@ -16,21 +16,17 @@ Types = dict[str, SourceType]
 class Placement:
     """What decides a document's types beside its own fields, and is no part of its chunks' ids."""
 
-    other_paths: Sequence[str] = ()  # a link's target, or a path that had to be prefixed
+    other_paths: Sequence[str] = ()  # its other names on disk, or within a site or bucket
     names_own_type: bool = False  # in its front matter
 
 
 def types_by_path(paths: Sequence[str], types: Types) -> list[str]:
-    return [
-        name
-        for name, kind in types.items()
-        if any(fnmatchcase(path, pattern) for path in paths for pattern in kind.paths)
-    ]
+    return [name for name, kind in types.items() if matches(kind.paths, paths)]
 
 
-def main_type(id: str, named: str | None, types: Types) -> str | None:
+def main_type(paths: Sequence[str], named: str | None, types: Types) -> str | None:
     """The one that is shown, and whose `version_field` is read."""
-    return named or next(iter(types_by_path([id], types)), None)
+    return named or next(iter(types_by_path(paths, types)), None)
 
 
 def restrict(document: Document, placement: Placement, types: Types) -> tuple[Document, SourceType]:
@@ -41,20 +37,22 @@ def restrict(document: Document, placement: Placement, types: Types) -> tuple[Do
     kinds = by_path + by_name
     assigned = by_path if placement.names_own_type else kinds
 
-    readers = _common_readers([document.tenants, *(kind.tenants for kind in kinds)])
+    readers = common_readers([document.tenants, *(kind.tenants for kind in kinds)])
+    if readers is None and is_mistaken_type(document.type, types):
+        readers = ()
     rules = SourceType(
         max_age=min((kind.max_age for kind in kinds if kind.max_age is not None), default=None),
         serve_stale=bool(assigned) and all(kind.serve_stale for kind in kinds),
     )
     restricted = replace(
         document,
-        type=main_type(document.id, document.type, types),
+        type=main_type(paths, document.type, types),
         tenants=readers,
         draft=document.draft or any(kind.draft for kind in kinds),
     )
     return restricted, rules
 
 
-def _common_readers(lists: Sequence[Sequence[str] | None]) -> tuple[str, ...] | None:
+def common_readers(lists: Sequence[Sequence[str] | None]) -> tuple[str, ...] | None:
     limits = [set(tenants) for tenants in lists if tenants is not None]
     return tuple(sorted(set.intersection(*limits))) if limits else None

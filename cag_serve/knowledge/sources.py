@@ -10,6 +10,7 @@ from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.extras import require_extras
 from cag_serve.knowledge.feeds.feed import Feed
 from cag_serve.knowledge.folders import Folders
+from cag_serve.knowledge.idle_rules import check_rules, stored_paths
 from cag_serve.knowledge.remote.findings import Remote
 from cag_serve.knowledge.remote.mirror import Mirror, delete_all_but
 from cag_serve.knowledge.remote.site import Site
@@ -62,8 +63,17 @@ class Sources:
         for mirror in self.mirrors:
             tasks.keep_running(mirror.follow)
         await asyncio.gather(*(mirror.started() for mirror in self.mirrors))
+        await self._check_rules()
         if self._follow_kafka:
             tasks.keep_running(self._follow_kafka)
+
+    async def _check_rules(self) -> None:
+        """With no sources, every document is still to come."""
+        settings = self._knowledge.settings
+        if settings.sources and (settings.types or settings.exclude):
+            stored = await self._store.run(stored_paths)
+            paths = [*stored, *self.folders.files.paths_seen, *self.skipped]
+            check_rules(settings, paths, all(mirror.has_polled for mirror in self.mirrors))
 
 
 def _remote(address: Address, settings: Settings) -> Remote:

@@ -1,12 +1,14 @@
 """Writes revisions to the database, and reads documents back."""
 
+import json
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
 
+from cag_serve.core.errors import Conflict
 from cag_serve.knowledge.documents import REMOTE_MARK, Chunk, Document
 from cag_serve.knowledge.revisions import FILE_ORIGINS, MEMBER, UNKNOWN_TABLE, Revision, TableEvent
 from cag_serve.knowledge.source_types import Placement
@@ -16,6 +18,7 @@ from cag_serve.store.schema import chunks, documents
 log = logging.getLogger(__name__)
 
 UNFINISHED = "unfinished"  # no file has this digest, so after a crash it is read again
+_BESIDE_THE_DOCUMENT = ("placement", "members", "text", "title_is_given")
 
 
 @dataclass(slots=True)
@@ -33,14 +36,18 @@ def write(connection: Connection, revisions: Sequence[Revision], writing: Writin
         for single in _one_per_document(connection, revision):
             writing.unfinished.pop(single.id, None)  # an earlier revision, which this one replaces
             if not _write(connection, single, writing):
-                writing.unfinished[single.id] = single
+                writing.unfinished[single.id] = replace(single, replaces=None)
 
 
 def read_details(details: dict[str, Any]) -> tuple[Document, Placement]:
-    fields = dict(details)
-    fields.pop("members", None)
-    placement = Placement(**fields.pop("placement", {}))
-    return Document(**fields), placement
+    fields = {name: value for name, value in details.items() if name not in _BESIDE_THE_DOCUMENT}
+    return Document(**fields), Placement(**details.get("placement", {}))
+
+
+def access_of(details: dict[str, Any] | None) -> str:
+    """Equal for two states of a document that give it the same readers."""
+    given = details or {}
+    return json.dumps([given.get(name) for name in ("tenants", "collection", "type")])
 
 
 def read_chunk(row: Row[Any], document: Document) -> Chunk:
@@ -55,6 +62,10 @@ def _details(revision: Revision) -> dict[str, Any] | None:
         details["placement"] = asdict(revision.placement)
     if revision.members:
         details["members"] = [member.id for member in revision.members]
+    if revision.text:
+        details["text"] = revision.text
+    if revision.title_is_given:
+        details["title_is_given"] = True
     return details
 
 
@@ -78,13 +89,16 @@ def _write(connection: Connection, revision: Revision, writing: Writing) -> bool
         return True
 
     before = stored.details if stored else None
+    details = _details(revision)
+    if revision.replaces and access_of(before) not in (revision.replaces, access_of(details)):
+        raise Conflict("Another request has just changed who may read this document.")
     if _differs(revision, before):
         writing.changed[revision.id] = None
     is_whole = revision.withholds or _write_chunks(connection, revision, writing, before is None)
     for member in [*revision.members, *_former_members(revision, before)]:
         is_whole &= _write(connection, member, writing)
 
-    row: dict[str, Any] = {"details": _details(revision), "origin": revision.origin}
+    row: dict[str, Any] = {"details": details, "origin": revision.origin}
     if revision.origin in FILE_ORIGINS:
         # An API change keeps the file's digest, so it holds until the file itself changes.
         if is_whole and not revision.withholds:

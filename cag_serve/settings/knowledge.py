@@ -13,11 +13,13 @@ from cag_serve.settings.base import Seconds, Section, from_environment
 from cag_serve.settings.retrieval import RetrievalSettings
 
 COLUMN = re.compile(r"\{(\w+)\}")  # in a table's templates
+PAGE = "{page}"  # in a folder's public address
 SECRET_BYTES = range(24, 65)  # what Standard Webhooks allows
 
 ColumnType = Annotated[
     str, Field(pattern=r"^(plain|date|(time|timestamp)_(ms|us|ns)|decimal\(\d{1,3}\))$")
 ]
+PublicAddress = Annotated[str, Field(pattern=r"^https?://[^\s{}]+(\{page\}[^\s{}]*)?$")]
 
 
 class Address(Section):
@@ -55,6 +57,8 @@ class SourceType(Section):
     serve_stale: bool = False
     draft: bool = False
     tenants: list[str] | None = None
+    # Not in its repr or dump, whose stored hashes tell whether files and answers are current.
+    may_be_empty: bool = Field(default=False, repr=False, exclude=True)
 
 
 class TableMapping(Section):
@@ -87,6 +91,8 @@ class KafkaSettings(Section):
 
 class KnowledgeSettings(RetrievalSettings):
     sources: list[Path | Address] = [Path("docs")]
+    exclude: list[Annotated[str, Field(min_length=1)]] = []
+    urls: dict[Path, PublicAddress] = {}  # by source
     poll_every: Seconds = 300
     types: dict[str, SourceType] = {}
     tables: dict[str, TableMapping] = {}
@@ -116,6 +122,19 @@ class KnowledgeSettings(RetrievalSettings):
         return self
 
     @model_validator(mode="after")
+    def _urls_are_of_sources(self) -> Self:
+        if unknown := self.urls.keys() - set(self.paths):
+            raise ValueError(f"urls: {min(unknown)} is not written so in sources")
+        return self
+
+    @model_validator(mode="after")
+    def _tables_name_known_types(self) -> Self:
+        for name, table in self.tables.items():
+            if is_mistaken_type(table.type, self.types):
+                raise ValueError(f"tables.{name}.type: {table.type!r} is not one of types")
+        return self
+
+    @model_validator(mode="after")
     def _kafka_has_tables(self) -> Self:
         if self.kafka and not self.tables:
             raise ValueError("kafka needs tables, which map its events to documents")
@@ -135,6 +154,12 @@ class KnowledgeSettings(RetrievalSettings):
 
     def webhook_secret(self) -> bytes | None:
         return _webhook_secret(self.webhook_secret_env) if self.webhook_secret_env else None
+
+
+def is_mistaken_type(name: str | None, types: dict[str, SourceType]) -> bool:
+    """Where types name tenants, an unknown one may have been meant to."""
+    is_unknown = bool(name) and name not in types
+    return is_unknown and any(kind.tenants is not None for kind in types.values())
 
 
 def _address(url: str) -> Address:

@@ -20,7 +20,7 @@ def upload(id, body, content_type=None, query=""):
 @pytest.mark.parametrize("content_type", [None, FORM, JSON, "text/plain;charset=UTF-8"])
 def test_the_json_form_is_taken_under_any_type(id, content_type):
     body = json.dumps({"text": "Hello", "url": "https://example.com"})
-    read = upload(id, body, content_type, "tenants=acme&cache_buster=1")
+    read = upload(id, body, content_type, "tenants=acme")
     assert read.content.markdown == "Hello"
     assert (read.fields["url"], read.fields["tenants"]) == ("https://example.com", ["acme"])
 
@@ -50,6 +50,8 @@ def test_a_file_is_read_by_its_type_or_its_id(id, body, content_type, expected):
         ("a.md", "[]", JSON, ""),
         ("a.md", "", None, ""),
         ("a.md", "Hi", None, "tenant=acme"),
+        ("a.md", '{"text": "x"}', JSON, "tenant=acme"),
+        ("a.md", '{"text": "x", "tenants": ["*"]}', JSON, "tenants=acme"),
         ("a.md", "--x", "multipart/form-data; boundary=x", ""),
         ("a.png", "Hi", "image/png", ""),
         ("a.pdf", "Hi", None, ""),

@@ -15,7 +15,7 @@ from cag_serve.text.files import Unreadable, with_plain_line_ends
 _PARSER = MarkdownIt().disable("inline")
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.S)
 _FIRST_FIELD = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[a-z][\w-]*:")
-_FIELD_OF_ACCESS = re.compile(r"^[ \t]*(?:type|draft|status)[ \t]*:", re.I | re.M)
+_FIELD_OF_ACCESS = re.compile(r"^[ \t]*(?:type|draft|status|tenant\w*)[ \t]*:", re.I | re.M)
 
 
 def from_markdown(text: str) -> Content:
@@ -50,6 +50,12 @@ def _with_tables_read(text: str) -> str:
     return "\n".join(pieces + lines[position:])
 
 
+def _flat(value: Any) -> Any:
+    """Text, a list of texts, or {} for anything deeper, which aliases can make vast."""
+    items = value if isinstance(value, list) else [value]
+    return value if all(isinstance(item, str) for item in items) else {}
+
+
 def _fields(block: str) -> dict[str, Any] | None:
     """None where the block is ordinary text between two rules."""
     try:
@@ -57,8 +63,7 @@ def _fields(block: str) -> dict[str, Any] | None:
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
         fields = None
     if isinstance(fields, dict):
-        # Lists and maps mean nothing here, and aliases can make them vast.
-        return {name.lower(): value for name, value in fields.items() if isinstance(value, str)}
+        return {name.lower(): _flat(value) for name, value in fields.items()}
     if _FIELD_OF_ACCESS.search(block):
         # Without these fields the document could reach readers that it is not for.
         raise Unreadable("its front matter is not valid YAML; quote values that hold a colon")

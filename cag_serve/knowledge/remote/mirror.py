@@ -60,9 +60,13 @@ class Mirror:
         self._changes = changes
         self._workers = workers
         rules = (READER_VERSION, settings.knowledge.types, settings.limits.document_bytes)
-        self._rules = digest_of(repr(rules))
+        self._rules = digest_of(repr((*rules, *settings.knowledge.exclude)))
         self._has_polled = asyncio.Event()
         self._outage: str | None = None
+
+    @property
+    def has_polled(self) -> bool:
+        return self._has_polled.is_set()
 
     async def started(self) -> None:
         """Raises StartError for a source that fails and has never been read."""
@@ -165,6 +169,7 @@ class Mirror:
                 content,
                 self._settings.types,
                 other_paths=item.paths,
+                exclude=self._settings.exclude,
                 collection=self._remote.collection,
                 url=item.id,
             )
@@ -172,9 +177,8 @@ class Mirror:
             return _unreadable(item.id, receipt, storable(str(error)) or type(error).__name__)
         if not (revision.chunks or revision.members or revision.skipped):
             return _unreadable(item.id, receipt, "it has no text; scripts are not run")
-        members = [_placed(member, item) for member in revision.members]
         digest = replace(receipt, skipped=revision.skipped).digest
-        return replace(revision, members=members, digest=digest)
+        return replace(revision, digest=digest)
 
     async def _write(self, progress: _Progress) -> None:
         saved = await save(self._knowledge, progress.revisions)
@@ -203,13 +207,6 @@ def _name_if_unreadable(id: str, progress: _Progress) -> None:
     stored = progress.stored.get(id)
     if stored and not stored.is_overridden:
         progress.skipped |= stored.receipt.skipped
-
-
-def _placed(member: Revision, archive: Fetched) -> Revision:
-    """Source types name an archive's member by its path within the source too."""
-    inner = member.id.removeprefix(archive.id)
-    paths = [*member.placement.other_paths, *(path + inner for path in archive.paths)]
-    return replace(member, placement=replace(member.placement, other_paths=paths))
 
 
 def _unreadable(id: str, receipt: Receipt, problem: str) -> Revision:

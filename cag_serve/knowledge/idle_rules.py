@@ -1,0 +1,40 @@
+"""Finds path rules that match nothing. A misspelt one would leave its files open to all."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+
+from sqlalchemy import Connection, select
+
+from cag_serve.core.errors import StartError
+from cag_serve.knowledge.patterns import matches
+from cag_serve.knowledge.storage import read_details
+from cag_serve.settings.knowledge import KnowledgeSettings
+from cag_serve.store.schema import documents
+
+log = logging.getLogger(__name__)
+
+
+def stored_paths(connection: Connection) -> list[str]:
+    query = select(documents.c.details).where(documents.c.details.is_not(None))
+    stored = map(read_details, connection.scalars(query))
+    return [path for document, placed in stored for path in (document.id, *placed.other_paths)]
+
+
+def check_rules(settings: KnowledgeSettings, paths: Iterable[str], is_all_read: bool) -> None:
+    """Stops the start for a rule that names tenants, and warns of any other."""
+    known = [*paths, *(table.id for table in settings.tables.values())]
+    for pattern in _idle(settings.exclude, known):
+        log.warning("knowledge.exclude: %r matches no file", pattern)
+    for name, kind in settings.types.items():
+        for pattern in _idle([] if kind.may_be_empty else kind.paths, known):
+            problem = f"knowledge.types.{name}.paths: {pattern!r} matches no file"
+            if kind.tenants is not None and is_all_read:
+                raise StartError(
+                    f"{problem}, so it protects none. Correct it,"
+                    " or set may_be_empty: true if its documents come later"
+                )
+            log.warning("%s", problem)
+
+
+def _idle(patterns: Sequence[str], paths: Sequence[str]) -> Iterator[str]:
+    return (pattern for pattern in patterns if not matches([pattern], paths))

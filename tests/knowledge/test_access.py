@@ -1,0 +1,199 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from cag_serve.core.errors import BadRequest, Conflict, StartError
+from cag_serve.knowledge.addresses import public_address
+from cag_serve.knowledge.credentials import holds_credentials
+from cag_serve.knowledge.editing import Editing, Upload
+from cag_serve.knowledge.readers import read, read_markdown
+from cag_serve.settings import Settings
+from tests.knowledge.readers.files import zipped
+
+
+def only(*patterns, **more):
+    return {"team": {"paths": list(patterns), "tenants": ["team"]} | more}
+
+
+def readers_of(opened):
+    return {id: document.tenants for id, document in opened.corpus.documents.items()}
+
+
+def editing_of(opened):
+    return Editing(opened.knowledge, opened.store, opened.workers.for_changes)
+
+
+async def put(opened, id, text, **fields):
+    await editing_of(opened).put(id, Upload(read_markdown(text), fields, text))
+    return opened.corpus.documents[id]
+
+
+@pytest.fixture
+def folders(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for path in ("kb/open/faq.md", "kb/team/faq.md", "kb/team/pay.md", "kb/team/hr/leave.md"):
+        write(path, "Text")
+    return "kb/open", "kb/team"
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["team/*", "team", "./kb/team/", "kb/*m/**", "**/team/**/*.md", "/team/*", "{cwd}/kb/team/*"],
+)
+async def test_a_rule_means_the_path_on_disk(library, folders, pattern):
+    opened = await library(*folders, types=only(pattern.format(cwd=Path.cwd())))
+    restricted = dict.fromkeys(["team/faq.md", "pay.md", "hr/leave.md"], ("team",))
+    assert readers_of(opened) == {"faq.md": None} | restricted
+
+
+async def test_a_wildcard_does_not_reach_above_the_source(library, write, tmp_path):
+    write("private/docs/faq.md", "Text"), write("private/docs/private-pay.md", "Text")
+    opened = await library(tmp_path / "private/docs", types=only("*private*"))
+    assert readers_of(opened) == {"faq.md": None, "private-pay.md": ("team",)}
+
+
+async def test_a_restriction_that_matches_no_file_stops_the_start(library, folders):
+    opened = await library(*folders, types=only("team/*", "Team/hr/*"))
+    with pytest.raises(StartError, match=r"types.team.paths: 'Team/hr/\*' matches no file"):
+        await opened.sources.start(opened.tasks)
+    for types in (only("later/*", may_be_empty=True), only("later/*", tenants=None)):
+        opened = await library(*folders, types=types)
+        await opened.sources.start(opened.tasks)
+
+
+@pytest.mark.parametrize(
+    "front_matter, given, readers",
+    [
+        ("tenants: [red, blue]", None, ("blue", "red")),
+        ("Tenants: red, blue", ["red", "green"], ("red",)),
+        ("tenants:\n  - red", ["green"], ()),
+        ("tenants: '*'", ["green"], ("green",)),
+        ("visibility: public\ntags: [a, {b: c}]", None, None),
+    ],
+)
+async def test_front_matter_only_narrows(library, front_matter, given, readers):
+    document = await put(await library(), "a.md", f"---\n{front_matter}\n---\nText", tenants=given)
+    assert document.tenants == readers
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "---\ntenant: red\n---\nText",
+        "---\ntenants:\n---\nText",
+        "---\ntenants: {red: true}\n---\nText",
+        "---\ntenants: red blue\n---\nText",
+        "---\ntenants: [red\n---\nText",
+        "---\nprivate: true\n---\nText",
+        "---\ntype: Team\n---\nText",
+        "---\ntype: [team]\n---\nText",
+        '+++\ntenants = ["red"]\n+++\nText',
+    ],
+)
+async def test_a_restriction_that_is_not_understood_is_not_indexed(library, write, tmp_path, text):
+    write("docs/page.md", text)
+    opened = await library(tmp_path / "docs", types=only())
+    assert readers_of(opened) == {} and "page.md" in opened.sources.skipped
+    with pytest.raises(BadRequest):
+        await put(opened, "sent.md", text)
+
+
+async def test_a_type_that_leaves_the_settings_opens_nothing(library):
+    await put(await library(types=only()), "a.md", "Text", type="team")
+    assert readers_of(await library(types={"crew": {"tenants": ["team"]}})) == {"a.md": ()}
+
+
+async def test_an_edit_keeps_all_that_it_does_not_name(library, folders):
+    opened = await library(*folders, types=only("team/*") | {"red": {"tenants": ["red"]}})
+    fields = {"title": "Terms", "url": "https://example.com/t", "version": "2", "collection": "law"}
+    first = await put(opened, "a.md", "# Terms\n\nOld", tenants=["red"], **fields)
+    assert await put(opened, "a.md", "# Conditions\n\nNew") == first
+    cleared = await put(opened, "a.md", "# Rules\n\nNew", tenants=["*"], title="", url="")
+    assert (cleared.tenants, cleared.title, cleared.url) == (None, "Rules", None)
+    assert (await put(opened, "a.md", "# Laws\n\nNew")).title == "Laws"
+
+    assert (await put(opened, "pay.md", "A file's new text")).tenants == ("team",)
+    for front_matter in ("type: red", "tenants: [red]"):
+        await put(opened, front_matter, f"---\n{front_matter}\n---\nOld")
+        assert (await put(opened, front_matter, "New")).tenants == ("red",)
+
+
+async def test_an_edit_cannot_undo_a_restriction_that_overtook_it(library):
+    opened = await library()
+    late = editing_of(opened)._revision("a.md", Upload(read_markdown("New"), {}), before=None)
+    await put(opened, "a.md", "Old", tenants=["red"])
+    with pytest.raises(Conflict):
+        await opened.knowledge.revise([late])
+
+
+def test_a_tenants_page_is_found_again_and_read_back(rag):
+    server = rag()
+
+    def save(tenant, text):
+        return server.call("PUT", f"/cag/documents/faq.md?for={tenant}", {"text": text})["id"]
+
+    assert (save("red", "Red's"), save("blue", "Blue's")) == ("faq.md", "blue/faq.md")
+    server.call("DELETE", "/cag/documents/faq.md")
+    typed = "# FAQ\n\n<!-- ask Kim -->\nBlue's *new* page"
+    assert save("blue", typed) == "blue/faq.md"
+    page = server.call("GET", "/cag/documents/faq.md?for=blue&text=true")
+    assert (page["text"], page["text_is_whole"], page["tenants"]) == (typed, True, ["blue"])
+    assert server.call("GET", "/cag/documents/shipping.md?text=true")["text"].startswith("# Ship")
+
+
+@pytest.mark.parametrize(
+    "name, content, is_credentials",
+    [
+        ("sa.json", {"private_key": f"-----BEGIN PRIVATE KEY-----\n{'Qk' * 32}\n"}, True),
+        ("app.json", {"installed": {"client_id": "7", "client_secret": "h7Gq-2mZp0"}}, True),
+        ("app.json", {"Credentials": {"SecretAccessKey": "k3J/9dPq+Lw2"}}, True),
+        ("app.json", {"database": "postgresql://app:t0p-s3cret@db/shop"}, True),
+        ("credentials.json", {"user": "kim", "password": "marmalade"}, True),
+        ("users.csv", "User name,Password\nkim,Tr0ub4dor\nlee,c0rrect!", True),
+        ("env.txt", "# production\nHOST=db\nMAIL_API_KEY=q81Zr77bTk", True),
+        ("faq.json", {"question": "Forgot it?", "password": "Choose Reset in the app"}, False),
+        ("de.json", {"password": "Passwort", "max_tokens": 100000}, False),
+        ("example.json", {"api_key": "<your key>", "token": "${TOKEN_2}"}, False),
+        ("api.json", {"openapi": "3.1.0", "example": {"password": "secret123"}}, False),
+        ("wifi.md", "Our guests' network is free.\n\nPassword: harbour2031", False),
+        ("setup.md", "# Set up\n\n```\nAPI_KEY=abc123def\n```", False),
+    ],
+)
+def test_a_file_of_credentials_is_told_from_a_page_about_them(name, content, is_credentials):
+    text = content if isinstance(content, str) else json.dumps(content)
+    assert holds_credentials(name, read(text.encode(), name).markdown) == is_credentials
+
+
+async def test_excluded_files_and_credentials_are_named_and_not_indexed(library, folders, write):
+    write("kb/open/keys.json", '{"api_key": "zq81-Lm02-77Ta"}')
+    members = {"a.md": "Text", "old/b.md": "Text", "c.json": '{"token": "zq81-Lm02"}'}
+    Path("kb/open/all.zip").write_bytes(zipped(members))
+    await library(*folders)
+    opened = await library(*folders, exclude=["kb/team/hr", "team/faq.md", "*/old/*"])
+    assert set(readers_of(opened)) == {"faq.md", "pay.md", "all.zip", "all.zip/a.md"}
+    assert {"keys.json", "hr/leave.md", "all.zip/old/b.md"} <= opened.sources.skipped.keys()
+
+
+async def test_a_folder_gives_its_pages_their_addresses(library, folders, write):
+    write("kb/open/moved.md", "---\nurl: https://example.org/new\n---\nText")
+    opened = await library(*folders, urls={"kb/open": "https://example.com/{page}/"})
+    urls = {id: each.url for id, each in opened.corpus.documents.items() if each.url}
+    assert urls == {"faq.md": "https://example.com/faq/", "moved.md": "https://example.org/new"}
+    with pytest.raises(StartError, match="urls: help is not"):
+        Settings.from_args({"knowledge": {"urls": {"help": "https://example.com"}}})
+
+
+@pytest.mark.parametrize(
+    "template, name, address",
+    [
+        ("/{page}/", "index.md", "/"),
+        ("/{page}", "tents/README.md", "/tents"),
+        ("/{page}.html", "tents/index.rst", "/tents/index.html"),
+        ("/{page}/", "files/price list.pdf", "/files/price%20list.pdf"),
+        ("/tree", "a#b.md", "/tree/a%23b.md"),
+    ],
+)
+def test_addresses_follow_the_sites_layout(template, name, address):
+    site = "https://example.com/help"
+    assert public_address(site + template, name) == site + address
