@@ -62,7 +62,7 @@ def _files_of(name: Path) -> tuple[Path, Path]:
 def _new_files(out: Path | None, stem: Path = Path("eval")) -> tuple[Path, Path]:
     """A run costs money, so none is ever written over."""
     if out and out.is_dir():
-        out, stem = None, out / "eval"
+        return _new_files(None, out / "eval")
     numbered = (_files_of(Path(f"{stem}-{number}")) for number in count(1))
     free = (files for files in numbered if not any(map(Path.exists, files)))
     files = _files_of(out) if out else next(free)
