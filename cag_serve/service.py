@@ -41,11 +41,11 @@ from cag_serve.operating.browsing import Browser
 from cag_serve.operating.comments import Comments
 from cag_serve.operating.corrections import Corrections
 from cag_serve.operating.edits import Edits
-from cag_serve.operating.effects import Effects
 from cag_serve.operating.erasure import Erasure
 from cag_serve.operating.feedback import Feedback
 from cag_serve.operating.fixes import Fixes
 from cag_serve.operating.health import Health
+from cag_serve.operating.homes import Homes
 from cag_serve.operating.load import Load
 from cag_serve.operating.notes import ReplicaNotes
 from cag_serve.operating.overview import Overview
@@ -317,12 +317,12 @@ class Service:
         self.feedback = Feedback(
             self.table, self.archive, self.hits, labels, self.review, self.store, self.changes
         )
-        self._build_editing()
         self.erasure = Erasure(
             self.table, self.archive, self.knowledge, labels, self.store, self.changes
         )
         self.retention = Retention(settings.cache, self.table, self.store, self.clock)
         self.requests = RecentRequests(self.store, self.table, for_misses, self.recorder.save)
+        self._build_editing()
         self.spot_checks = SpotChecks(
             self.requests, self.feedback, labels, self.store, self.changes
         )
@@ -373,23 +373,17 @@ class Service:
         table = self.table
         pool = self.workers.for_changes
         pinning = Pinning(
-            self.settings,
-            self.scopes,
-            table,
-            self.knowledge,
-            self.matching.vectors,
-            pool,
-            self.clock,
+            self.settings, table, self.knowledge, self.matching.vectors, pool, self.clock
         )
         edits = Edits(table, self.knowledge, self.store, self.changes, self.clock)
+        homes = Homes(self.scopes, table, self.requests)
+        reach = Reach(table, self.store, self.workers.for_misses)
         self.corrections = Corrections(
-            table, self.archive, pinning, edits, self.review, self.changes, self.clock
+            table, self.archive, homes, pinning, edits, reach, self.review
         )
         self.undoing = Undoing(
             table, self.knowledge, self.coherency, self.review, self.store, self.changes, self.clock
         )
-        reach = Reach(self.store, self.workers.for_misses)
-        self.effects = Effects(self.corrections, pinning, reach)
         self.browser = Browser(
             table, self.scopes, reach, self.store, self.workers.for_misses, self.clock
         )

@@ -9,6 +9,7 @@ from starlette.requests import Request as Http
 
 from cag_serve.api import wire
 from cag_serve.api.network import origin_of
+from cag_serve.operating.homes import Width
 from cag_serve.settings.access import Money
 from cag_serve.settings.base import Tenant
 
@@ -78,16 +79,31 @@ class VerdictBody(Closed):
     correct: bool
 
 
-class CorrectionBody(Closed):
+class PinningBody(Closed):
+    narrow: bool = Field(default=False, description="Only for requests just like its own.")
+    wide: bool = Field(default=False, description="Whatever the system prompt and the history.")
+
+    @model_validator(mode="after")
+    def _has_one_width(self) -> Self:
+        if self.narrow and self.wide:
+            raise ValueError("a pin cannot be both narrow and wide")
+        return self
+
+    @property
+    def width(self) -> Width:
+        if self.narrow:
+            return "narrow"
+        return "wide" if self.wide else "as asked"
+
+
+class CorrectionBody(PinningBody):
     answer: Text = Field(validation_alias=AliasChoices("answer", "text"))
     all_wordings: bool = False
-    narrow: bool = False
 
 
-class PreviewBody(Closed):
+class PreviewBody(PinningBody):
     answer: Text | None = Field(default=None, description="Absent for a drop.")
     all_wordings: bool = False
-    narrow: bool = False
 
 
 class EraseBody(Closed):
@@ -105,9 +121,9 @@ class ExplainBody(AskingBody):
     cache_control: str | None = Field(default=None, max_length=1000, pattern=r"^[ -~]*$")
 
 
-class CuratedBody(AskingBody):
+class CuratedBody(AskingBody, PinningBody):
     answer: Text
-    narrow: bool = False
+    preview: bool = Field(default=False, description="Says whom it would reach, and pins nothing.")
 
 
 BODIES: dict[str, type[BaseModel]] = {

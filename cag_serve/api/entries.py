@@ -22,7 +22,6 @@ from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.invalidation import Invalidation
 from cag_serve.operating.browsing import Browser
 from cag_serve.operating.corrections import Corrections, Edited
-from cag_serve.operating.effects import Effects
 from cag_serve.operating.undoing import Undoing
 
 
@@ -37,7 +36,8 @@ def entry_routes(
 
     async def described(edited: Edited) -> Response:
         entry = await browser.describe(edited.entry)
-        return json_response(entry | {"edit_id": show_id(edited.edit_id)})
+        more = {"edit_id": show_id(edited.edit_id), "cleared": edited.cleared}
+        return json_response(entry | more)
 
     @router.get("/entries")
     async def list_entries(
@@ -54,7 +54,9 @@ def entry_routes(
         body = await read_body(http, CuratedBody)
         _, request = openai.chat_request(body.request, http, body.tenant)
         lookup = finder.begin(request)
-        return await described(await corrections.curate(lookup, body.answer, body.narrow))
+        if body.preview:
+            return json_response(await corrections.preview_pin(lookup, body.answer, body.width))
+        return await described(await corrections.pin(lookup, body.answer, body.width))
 
     @router.get("/entries/{id}")
     async def get_entry(id: str) -> Response:
@@ -73,7 +75,7 @@ def entry_routes(
     @router.put("/entries/{id}")
     async def correct_entry(id: str, http: Http) -> Response:
         body = await read_body(http, CorrectionBody)
-        how = body.answer, body.all_wordings, body.narrow
+        how = body.answer, body.all_wordings, body.width
         return await described(await corrections.correct(parse_id(id), *how))
 
     @router.delete("/entries/{id}")
@@ -93,16 +95,16 @@ def entry_routes(
     return router
 
 
-def edit_routes(effects: Effects, undoing: Undoing) -> APIRouter:
+def edit_routes(corrections: Corrections, undoing: Undoing) -> APIRouter:
     router = APIRouter(prefix="/cag")
 
     @router.post("/entries/{id}/preview")
     async def preview_edit(id: str, http: Http) -> Response:
         body = await read_body(http, PreviewBody)
         if body.answer is None:
-            return json_response(await effects.of_a_drop(parse_id(id)))
-        how = body.answer, body.all_wordings, body.narrow
-        return json_response(await effects.of_a_correction(parse_id(id), *how))
+            return json_response(await corrections.preview_drop(parse_id(id)))
+        how = body.answer, body.all_wordings, body.width
+        return json_response(await corrections.preview_correction(parse_id(id), *how))
 
     @router.get("/edits")
     async def list_edits(

@@ -50,7 +50,7 @@ def create_app(service: Service) -> ASGIApp:
         entry_routes(
             service.browser, service.corrections, service.finder, service.knowledge, routes
         ),
-        edit_routes(service.effects, service.undoing),
+        edit_routes(service.corrections, service.undoing),
         request_routes(service.requests, service.explanations, service.spot_checks, routes),
         admin.oversight_routes(
             service.comments, service.review, service.erasure, service.statistics

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from cag_serve.cache import pins
 from cag_serve.cache.archive.archive import Archive
 from cag_serve.cache.coherency import Coherency, status_after
 from cag_serve.cache.lookup import NOTHING_SIMILAR, OTHER_SCOPE, Hit, Lookup, Refusal
@@ -99,7 +100,7 @@ class Finder:
 
     async def _search(self, lookup: Lookup) -> None:
         known = self.table.exact(lookup.scope, lookup.question)
-        found = self._pinned(lookup, known) or self._stored(lookup, known)
+        found = self._pinned(lookup) or self._stored(lookup, known)
         if not (known or found):
             known = await self.archive.recall(lookup.scope, lookup.question, lookup.place.pins)
             found = self._stored(lookup, known)
@@ -110,7 +111,7 @@ class Finder:
         # A known question whose answer has lapsed is generated again, unless a pin answers it.
         has_lapsed = known is not None and known.status != "linked"
         place = lookup.place
-        scopes = [place.pins] if has_lapsed else [place.pins, place.scope, *place.wider]
+        scopes = place.pins if has_lapsed else [*place.pins, place.scope, *place.wider]
         if not self.settings.cache.semantic:
             lookup.reason = lookup.reason or "no exact match"
         elif any(scope in self.table.indexes for scope in scopes):
@@ -124,17 +125,12 @@ class Finder:
         if not lookup.hit and known is None:
             lookup.elsewhere = self._elsewhere(lookup)
 
-    def _pinned(self, lookup: Lookup, known: Wording | None) -> Candidate | None:
-        """The tenant's pin for this very question, unless the request's own scope has one."""
-        if not lookup.place.pins or (known and known.entry.pinned):
-            return None
-        wording = self.table.exact(lookup.place.pins, lookup.question)
-        if wording is None or wording.entry.pinned is None:
-            return None
-        if wording.status != "linked":
-            return Candidate("exact", wording)
-        was_refused = known and known.verdict_on(wording.entry.pinned) is False
-        return None if was_refused or lookup.place.is_later_turn else self._stored(lookup, wording)
+    def _pinned(self, lookup: Lookup) -> Candidate | None:
+        place = lookup.place
+        wording = pins.find(
+            self.table, place.pins, place.scope, lookup.question, place.is_later_turn
+        )
+        return self._stored(lookup, wording)
 
     def _stored(self, lookup: Lookup, known: Wording | None) -> Candidate | None:
         """The question's own answer, or the one that the checker once passed for it."""
@@ -181,7 +177,7 @@ class Finder:
         """The same question with a live answer, in the scope that is most like the request's."""
         now = self.clock()
         twins = self.table.in_any_scope(lookup.tenant, lookup.question)
-        searched = lookup.scope, lookup.place.pins
+        searched = lookup.scope, *lookup.place.pins
         twins = [w for w in twins if w.entry.scope not in searched and w.entry.is_live(now)]
         if not twins:
             return None

@@ -1,6 +1,7 @@
 """A scope in outline: enough to say in which parts two scopes differ, and none of their text."""
 
 import sys
+from collections.abc import Collection
 from typing import Any
 
 from cag_serve.core.ids import digest_of
@@ -25,6 +26,10 @@ def outline_of(parts: dict[str, Any]) -> str:
 
 def names_in(outline: str) -> list[str]:
     return list(_digests(outline))
+
+
+def only(outline: str, names: Collection[str]) -> str:
+    return ",".join(part for part in outline.split(",") if part.partition("=")[0] in names)
 
 
 def differences(one: str, other: str) -> list[str]:

@@ -1,7 +1,14 @@
-"""A pin is served while the passages that it was written over still stand."""
+"""A pin is an operator's answer: whom it holds for, how a lookup finds it, and for how long.
 
+Pins stand in scopes of their own, which leave out a request's sampling settings.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cag_serve.core.ids import digest_of
 from cag_serve.core.tasks import Tasks
-from cag_serve.entries.entry import Passage, Wording
+from cag_serve.entries.entry import Passage, Wording, scope_of
 from cag_serve.entries.review import ReviewQueue
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.corpus import Corpus
@@ -9,9 +16,69 @@ from cag_serve.knowledge.documents import Access
 from cag_serve.text.words import sentences
 
 NEAR_A_PIN = 0.6  # cosine, within which a new pin clears older answers
+# Parts of a scope, and options, by the names in its outline:
+FENCES = ("namespace", "collections", "end user", "response_format", "n")  # no pin crosses these
+PARTICULARS = ("tool results", "attachments")  # the question is then about them
+CONVERSATION = (*PARTICULARS, "history", "context", "speaker")
+TOOLS = ("tools", "tool_choice")
+_WITHIN = ">"  # follows a narrow scope's digest, and comes before its tenant's scope of pins
+
+
+def scopes_of(tenant: str, parts: dict[str, Any]) -> tuple[str, ...]:
+    """Those that apply to a request: of its conversation, its system prompt, and its tenant."""
+    named = dict(parts)
+    options = named.pop("options", {})
+    named |= {name: options[name] for name in (*FENCES, *TOOLS) if name in options}
+    fences = {name: named[name] for name in FENCES if name in named}
+    widest = scope_of(tenant, fences | {"pins": True}) if fences else tenant_pins(tenant)
+    of_conversation = digest_of(named) + _WITHIN + widest
+    needs_a_call = named.get("tool_choice") not in (None, "auto", "none")
+    if needs_a_call or not named.keys().isdisjoint(PARTICULARS):
+        return (of_conversation,)
+    if prompt := named.get("system prompt"):
+        return of_conversation, digest_of(prompt) + _WITHIN + widest, widest
+    return of_conversation, widest
+
+
+def tenant_pins(tenant: str) -> str:
+    """The scope of the pins that no fence holds in."""
+    return f"{tenant}:pins"
+
+
+def is_narrow(scope: str) -> bool:
+    """Whether it holds pins for one system prompt or conversation."""
+    return _WITHIN in scope
+
+
+def widened(scope: str) -> str:
+    return scope.rpartition(_WITHIN)[2]
+
+
+def find(
+    table: EntryTable, scopes: Sequence[str], own_scope: str, question: str, is_later_turn: bool
+) -> Wording | None:
+    """The question's wording in the narrowest pinned entry that has it."""
+    known = table.exact(own_scope, question)
+    if known and known.entry.pinned:
+        return known
+    for place, scope in enumerate(scopes):
+        wording = table.exact(scope, question)
+        pin = wording.entry.pinned if wording else None
+        if wording is None or pin is None:
+            continue
+        if wording.status != "linked":
+            return wording
+        # The checker passed the link for a first turn, and for an asker with no narrower pin.
+        was_refused = known and known.verdict_on(pin) is False
+        narrower = (table.exact(each, pin.question) for each in scopes[:place])
+        is_overruled = any(other and other.entry.pinned for other in narrower)
+        if not (was_refused or is_later_turn or is_overruled):
+            return wording
+    return None
 
 
 def holds(pin: Wording, corpus: Corpus) -> bool:
+    """While the passages that it was written over still stand."""
     return all(_stands(passage, pin.entry.tenant, corpus) for passage in pin.passages or ())
 
 

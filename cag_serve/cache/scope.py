@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cag_serve.cache.outline import differences
+from cag_serve.cache import pins
 from cag_serve.cache.variables import Prompt, prompt_of
-from cag_serve.core.ids import digest_of
 from cag_serve.core.prompt_caching import unmarked, unmarked_messages
 from cag_serve.core.request import Message, Request, attachments_of, text_of
-from cag_serve.entries.entry import plain_scope
+from cag_serve.entries.entry import scope_of
 from cag_serve.text.greetings import is_greeting
 from cag_serve.text.intent import stands_alone
 from cag_serve.text.words import search_terms
@@ -21,11 +20,7 @@ LONGEST_HISTORY = (
     12_000  # characters that the checker is shown; a longer one keeps to its own scope
 )
 FEWEST_TERMS = 3  # of a question that points back, for it to be worth a check
-_PERSONAL = "/user"
 _SPACING_MATTERS = re.compile(r"[\n`\"“]|(?<!\w)'")
-_FENCES = ("namespace", "collections", "end user")  # no pin crosses these
-_FORMATS = ("response_format", "n")  # nor these options
-_PARTICULARS = ("tool results", "attachments")  # the question is then about them
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +29,7 @@ class Place:
 
     parts: dict[str, Any]  # by the name under which an operator sees each split scopes
     scope: str
-    pins: str | None  # where its tenant's pins stand, if they apply
+    pins: tuple[str, ...]  # where the pins that apply to it stand, the narrowest first
     without_history: str | None  # the scope that a later turn would have as a first one
     shared: str | None  # that of answers which hold for any values of its variables
     prompt: Prompt
@@ -58,7 +53,7 @@ class Scopes:
         tenant = request.tenant
         parts = _parts_of(request, self._personal)
         prompt = prompt_of(parts.get("system prompt", []), request.variables, self._variables)
-        is_general = parts.keys().isdisjoint(_PARTICULARS)
+        is_general = parts.keys().isdisjoint(pins.PARTICULARS)
         first_turn = {name: part for name, part in parts.items() if name != "history"}
         history = parts.get("history")
         question = request.marked_question or request.question
@@ -66,27 +61,12 @@ class Scopes:
         without_history = None
         shared = None
         if may_cross and history:
-            without_history = _scope_of(tenant, first_turn)
+            without_history = scope_of(tenant, first_turn)
         if may_cross and prompt.values:
             template = {"system prompt": prompt.template, "varying": sorted(prompt.values)}
-            shared = _scope_of(tenant, first_turn | template)
-        needs_a_call = request.options.get("tool_choice") not in (None, "auto", "none")
-        pins = _pin_scope(request, parts) if is_general and not needs_a_call else None
-        return Place(parts, _scope_of(tenant, parts), pins, without_history, shared, prompt)
-
-
-def tenant_pins(tenant: str) -> str:
-    """The scope of the pins that no fence holds in."""
-    return f"{tenant}:pins"
-
-
-def is_personal(scope: str) -> bool:
-    return scope.endswith(_PERSONAL)
-
-
-def share_their_pins(one: str, other: str) -> bool:
-    """Whether the scopes with these outlines lie within the same fences."""
-    return {*_FENCES, *_FORMATS}.isdisjoint(differences(one, other))
+            shared = scope_of(tenant, first_turn | template)
+        scope = scope_of(tenant, parts)
+        return Place(parts, scope, pins.scopes_of(tenant, parts), without_history, shared, prompt)
 
 
 def _parts_of(request: Request, personal: bool) -> dict[str, Any]:
@@ -116,22 +96,6 @@ def _parts_of(request: Request, personal: bool) -> dict[str, Any]:
         "context": request.marked_question and _around(request.marked_question, request.question),
     }
     return {name: part for name, part in parts.items() if part}
-
-
-def _scope_of(tenant: str, parts: dict[str, Any]) -> str:
-    if not parts:
-        return plain_scope(tenant)
-    return digest_of([tenant, parts]) + (_PERSONAL if "end user" in parts else "")
-
-
-def _pin_scope(request: Request, parts: dict[str, Any]) -> str:
-    fences = {name: parts[name] for name in _FENCES if name in parts}
-    fences |= {name: request.options[name] for name in _FORMATS if name in request.options}
-    return (
-        _scope_of(request.tenant, fences | {"pins": True})
-        if fences
-        else tenant_pins(request.tenant)
-    )
 
 
 def _around(question: str, message: str) -> list[str]:

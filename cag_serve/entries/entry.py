@@ -2,13 +2,16 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from cag_serve.core.ids import digest_of
 
 # A linked wording has no text of its own: the checker passed its entry's answer for it.
 Status = Literal["live", "stale", "retired", "linked"]
 NEVER = 1e18
 ERASED = "(erased)"
 HASHED = "\0"  # opens a pin's question of which an erasure has left only the hash
+_PERSONAL = "/user"
 
 
 class Passage(NamedTuple):
@@ -92,7 +95,7 @@ class Entry:
 
     @property
     def outline(self) -> str | None:
-        """None where no request tells, as for a pin."""
+        """None where no request tells."""
         return next((w.outline for w in self.answering if w.outline is not None), None)
 
     def is_live(self, now: float) -> bool:
@@ -102,6 +105,16 @@ class Entry:
 def plain_scope(tenant: str) -> str:
     """That of a request which is nothing but its question."""
     return tenant + ":"
+
+
+def scope_of(tenant: str, parts: dict[str, Any]) -> str:
+    if not parts:
+        return plain_scope(tenant)
+    return digest_of([tenant, parts]) + (_PERSONAL if "end user" in parts else "")
+
+
+def is_personal(scope: str) -> bool:
+    return scope.endswith(_PERSONAL)
 
 
 def hashed(question: str) -> str:

@@ -12,6 +12,7 @@ from cag_serve.store.store import Store
 
 # An erasure flips this bit of a pin's id, so that every replica names its hashed copy alike.
 HASHED_COPY = 4
+IS_OPEN = reviews.c.edit.is_(None)
 _PRIVATE = ("scope", "written_for_user")
 
 
@@ -62,7 +63,7 @@ class ReviewQueue:
         return rows[0] if rows else None
 
     async def items(self, tenant: str | None, limit: int, offset: int) -> dict[str, Any]:
-        wanted = [reviews.c.tenant == tenant] if tenant else []
+        wanted = [IS_OPEN, *([reviews.c.tenant == tenant] if tenant else [])]
         newest = select(reviews).where(*wanted).order_by(reviews.c.created.desc(), reviews.c.id)
         data = [_shown(row) for row in await self._store.rows(newest.limit(limit).offset(offset))]
         [(total,)] = await self._store.rows(select(func.count(reviews.c.id)).where(*wanted))

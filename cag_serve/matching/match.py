@@ -21,7 +21,7 @@ class Search:
     is_servable: Callable[[Wording], bool]
     has_checker: bool
     known: Wording | None = None  # the question's own wording, which must not vote for itself
-    pins: str | None = None  # the scope of its tenant's pins
+    pins: Sequence[str] = ()  # the scopes of the pins that apply to it
     wider: Sequence[str] = ()  # scopes whose answers serve it only after a check
     shared: str | None = None  # of those, the one whose answers must hold for `values`
     values: Mapping[str, str] = field(default_factory=dict)

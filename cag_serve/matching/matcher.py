@@ -51,7 +51,7 @@ class Matcher:
         if vector is None:
             return Match(reason="it can match only exactly")
         match = Match(vector)
-        if near := self._around(search, vector, [search.scope, search.pins]):
+        if near := self._around(search, vector, [search.scope, *search.pins]):
             match.nearest = near.wordings[0]
             match.cosines.update(zip(near.wordings, near.cosines))
             self._within_scope(match, near, search)

@@ -95,6 +95,7 @@ class Browser:
     async def _describe(self, entry: Entry, most: int | None = None) -> dict[str, Any]:
         newest = entry.newest
         status = self._own_status(newest)
+        oldest_first = sorted(entry.wordings, key=attrgetter("created"))
         described = {
             "id": show_id(entry.id),
             "tenant": entry.tenant,
@@ -106,7 +107,7 @@ class Browser:
             "created": newest.created,
             "expires": None if newest.is_pinned else newest.expires,
             "wording_count": len(entry.wordings),
-            "wordings": [wording.shown_question for wording in entry.wordings[:most]],
+            "wordings": [wording.shown_question for wording in oldest_first[:most]],
         }
         answer = await self.table.answers.get(newest)
         grounding = answer and answer.grounding

@@ -6,10 +6,9 @@ from dataclasses import replace
 from sqlalchemy import ColumnElement, Connection, Table, Update, select
 
 from cag_serve.cache.archive.archive import Archive
-from cag_serve.cache.scope import is_personal
 from cag_serve.core.errors import Unavailable
 from cag_serve.core.ids import is_erased, pseudonym
-from cag_serve.entries.entry import ERASED, Wording, hashed
+from cag_serve.entries.entry import ERASED, Wording, hashed, is_personal
 from cag_serve.entries.review import HASHED_COPY
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase

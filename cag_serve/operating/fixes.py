@@ -10,6 +10,7 @@ import orjson
 from sqlalchemy import func, select
 
 from cag_serve.core.ids import show_id
+from cag_serve.entries.review import IS_OPEN
 from cag_serve.knowledge.queries import gist_of
 from cag_serve.operating.notes import Note, ReplicaNotes
 from cag_serve.operating.statistics import Statistics, Totals
@@ -97,7 +98,11 @@ class Fixes:
             yield Fix("checker", standing["model"], 1, tenant=tenant, details=why)
 
     async def _reviews(self) -> list[Fix]:
-        query = select(reviews.c.tenant, func.count().label("waiting")).group_by(reviews.c.tenant)
+        query = (
+            select(reviews.c.tenant, func.count().label("waiting"))
+            .where(IS_OPEN)
+            .group_by(reviews.c.tenant)
+        )
         rows = await self.store.rows(query.order_by(func.count().desc(), reviews.c.tenant))
         return [Fix("review", "review", row.waiting, tenant=row.tenant) for row in rows]
 

@@ -1,21 +1,18 @@
-"""Writes a pin, and moves the questions around it out of its way."""
+"""Works out all that a new pin changes, and then changes it in one step."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import orjson
 
 from cag_serve.cache.admission import chunks_by_source
-from cag_serve.cache.outline import outline_of
 from cag_serve.cache.pins import NEAR_A_PIN
-from cag_serve.cache.scope import Place, Scopes, is_personal, share_their_pins
-from cag_serve.cache.variables import holds
 from cag_serve.core.deltas import Usage
 from cag_serve.core.ids import new_id
 from cag_serve.core.reply import Answer, Grounding
+from cag_serve.core.vectors import Vectors
 from cag_serve.core.workers import Pool
 from cag_serve.entries.entry import HASHED, NEVER, Entry, Passage, Wording, hashed
 from cag_serve.entries.table import EntryTable
@@ -23,12 +20,13 @@ from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access, Chunk
 from cag_serve.matching.questions import QuestionVectors
 from cag_serve.operating.edits import Edit
+from cag_serve.operating.homes import Home
 from cag_serve.settings import Settings
 from cag_serve.text.words import sentences
 
 BYTES_A_TOKEN = 4
-REQUESTS_TRIED = 5
-MOST_CLEARED = 1000  # wordings of one scope
+MOST_CLEARED = 1000  # wordings of one scope, around one question
+CLEARED_AROUND = 10  # of its wordings, the most used
 
 
 class Ties(NamedTuple):
@@ -38,105 +36,156 @@ class Ties(NamedTuple):
     sources: Sequence[dict[str, Any]] = ()
 
 
+class Asked(NamedTuple):
+    scope: str
+    question: str
+    user: str | None
+
+
+@dataclass(eq=False)
+class Plan:
+    tenant: str
+    question: str
+    user: str | None
+    home: Home
+    entry_id: int = field(default_factory=new_id)
+    entry: Entry | None = None  # that it corrects as a whole
+    spared: Entry | None = None  # that keeps its answer for its other questions
+    written_over: Wording | None = None  # whose passages it rests on
+    also: Asked | None = None  # a flagged question, which has left that entry
+    # Filled in by `Pinning.complete`:
+    vector: Vectors | None = None
+    replaced: list[Wording] = field(default_factory=list)  # whose questions get its answer
+    cleared: list[Wording] = field(default_factory=list)  # near ones, which would go before it
+
+
 @dataclass(eq=False)
 class Pinning:
     settings: Settings
-    scopes: Scopes
     table: EntryTable
     knowledge: KnowledgeBase
     vectors: QuestionVectors
     pool: Pool
     clock: Callable[[], float]
 
-    async def home_of(self, scope: str, text: str) -> str:
-        """Where a pin for a scope's question belongs, as a request that is stored there tells."""
-        if is_personal(scope):
-            return scope
-        answering = (w for w in self.table.in_scope(scope) if w.digest and not w.is_pinned)
-        for wording in islice(answering, REQUESTS_TRIED):
-            if request := await self.table.answers.request_of(wording):
-                return home(replace(self.scopes.place_of(request), scope=scope), text)
-        return scope
+    async def complete(self, plan: Plan) -> Plan:
+        if self.settings.cache.semantic and not plan.question.startswith(HASHED):
+            plan.vector = await self.pool.run(self.vectors.of, plan.question, plan.tenant)
+        plan.replaced = self._replaced_by(plan)
+        plan.cleared = await self._in_the_way_of(plan)
+        return plan
 
-    async def make_way(self, edit: Edit, scope: str, question: str) -> None:
-        """Takes a question from its pin. Any other wordings keep that answer."""
-        suspended = (pin for pin in self.table.suspended if pin.entry.scope == scope)
-        await edit.remove(pin for pin in suspended if pin.question in (question, hashed(question)))
-        former = self.table.exact(scope, question)
-        pin = former.entry.pinned if former else None
-        if former is None or pin is None:
-            return
-        await edit.keep([former])
-        others = [wording for wording in pin.entry.wordings if wording is not former]
-        if former is pin and others and (answer := await self.table.answers.get(pin)):
-            heir, *rest = others
-            ties = await self.ties(pin)
-            successor = await self.pin(edit, heir.question, answer.text, pin.entry, heir.user, ties)
-            await self.cover(edit, rest, successor)
-        await edit.remove([former])
+    async def carry_out(self, edit: Edit, plan: Plan, text: str) -> Wording:
+        ties = await self._ties(plan.written_over)
+        while unkept := edit.unkept(self._replaced_by(plan) + plan.cleared):
+            await edit.keep(unkept)  # meanwhile, a question may join one of those entries
+        # Nothing is awaited from here on, so no request sees half of the change.
+        table = self.table
+        replaced = self._replaced_by(plan)
+        vectors = {wording: table.vector_of(wording) for wording in replaced}
+        table.delete(filter(edit.is_present, replaced + plan.cleared))
+        is_taken = plan.entry_id in table.entries
+        entry = Entry(new_id() if is_taken else plan.entry_id, plan.tenant, plan.home.scope)
+        pin, answer = self._written(plan, entry, text, ties)
+        pin.hits = sum(w.hits for w in replaced if w.question == plan.question)
+        edit.insert(pin, plan.vector, answer)
+        for wording, vector in vectors.items():
+            self._cover(edit, pin, wording.question, wording.user, wording.hits, vector)
+        if plan.also:
+            self._cover(edit, pin, plan.also.question, plan.also.user, 0, None)
+        return pin
 
-    async def clear_around(self, edit: Edit, pin: Wording, place: Place) -> None:
-        """Forgets the questions near a new pin, whose stored answers would otherwise go first."""
-        vector = self.table.vector_of(pin)
-        if vector is None:
-            return
-        everywhere = pin.entry.scope == place.pins
-        outline = outline_of(place.parts)
-        indexes = dict(self.table.indexes)
-        searched = list(indexes.values()) if everywhere else [indexes[pin.entry.scope]]
+    def _replaced_by(self, plan: Plan) -> list[Wording]:
+        """The question's wordings; and of a pin that it had, all of them."""
+        table = self.table
+        scopes = plan.home.supersedes
+        wordings = list(plan.entry.wordings) if plan.entry else []
+        wordings += filter(None, (table.exact(scope, plan.question) for scope in scopes))
+        if plan.also:
+            known = (table.exact(scope, plan.also.question) for scope in (plan.also.scope, *scopes))
+            wordings += filter(None, known)
+        old_pins = [wording for wording in wordings if wording is wording.entry.pinned]
+        for pin in table.suspended:
+            is_of_the_entry = plan.entry and pin.entry.id == plan.entry.id
+            is_its_question = pin.question in (plan.question, hashed(plan.question))
+            if is_of_the_entry or (is_its_question and pin.entry.scope in scopes):
+                old_pins.append(pin)
+        for pin in old_pins:
+            entry = table.entries.get(pin.entry.id)
+            wordings += [pin, *(entry.wordings if entry and entry.pinned in (pin, None) else ())]
+        return list(dict.fromkeys(wordings))
 
-        def near() -> list[Wording]:
-            found = (pair for index in searched for pair in index.search(vector, MOST_CLEARED))
-            return [wording for wording, cosine in found if cosine >= NEAR_A_PIN]
+    async def _in_the_way_of(self, plan: Plan) -> list[Wording]:
+        """Questions that may be rewordings of it. Each is looked up anew when it next comes."""
+        table = self.table
+        by_use = sorted(plan.replaced, key=lambda wording: -wording.hits)[:CLEARED_AROUND]
+        vectors = [v for v in (plan.vector, *map(table.vector_of, by_use)) if v is not None]
+        indexes = dict(table.indexes)
 
-        def is_in_its_way(entry: Entry) -> bool:
-            if entry.pinned or entry.tenant != pin.entry.tenant:
-                return False
-            if entry.scope == place.scope:
-                return True
-            if entry.outline is None:  # so that it is not known whose it is
-                return not (is_personal(entry.scope) or is_personal(pin.entry.scope))
-            return share_their_pins(outline, entry.outline)
+        def near(entries: list[Entry]) -> list[Wording]:
+            scopes = [entry.scope for entry in plan.home.reached(entries)]
+            return [
+                wording
+                for index in filter(None, map(indexes.get, scopes))
+                for vector in vectors
+                for wording, cosine in index.search(vector, MOST_CLEARED)
+                if cosine >= NEAR_A_PIN
+            ]
 
-        found = await self.pool.run(near)
-        await edit.remove(w for w in found if w in self.table and is_in_its_way(w.entry))
+        found = await self.pool.run(near, list(table.of_tenant.get(plan.tenant, ())))
+        replaced = set(plan.replaced)
+        return [
+            wording
+            for wording in dict.fromkeys(found)
+            if wording in table
+            and wording.status != "retired"
+            and wording not in replaced
+            and not (wording.entry.pinned or wording.entry is plan.spared)
+        ]
 
-    async def pin(
-        self,
-        edit: Edit,
-        question: str,
-        text: str,
-        entry: Entry,
-        user: str | None,
-        ties: Ties,
-        by_meaning: bool = True,
-    ) -> Wording:
-        vector = None
-        if by_meaning and self.settings.cache.semantic and not question.startswith(HASHED):
-            vector = await self.pool.run(self.vectors.of, question, entry.tenant)
-        await edit.keep([self.table.exact(entry.scope, question)])
+    def _written(self, plan: Plan, entry: Entry, text: str, ties: Ties) -> tuple[Wording, Answer]:
         usage = Usage(0, math.ceil(len(text.encode()) / BYTES_A_TOKEN))
         answer = Answer([text], usage, Grounding(self.knowledge.version, list(ties.sources)))
         now = self.clock()
         pin = Wording(
             id=new_id(),
-            question=question,
+            question=plan.question,
             entry=entry,
             created=now,
             expires=NEVER,
             deadline=NEVER,
             used=now,
             cost=self.settings.model.prices.of(0, usage.completion_tokens),
-            size=len(orjson.dumps(answer)) + len(question.encode()),
+            size=len(orjson.dumps(answer)) + len(plan.question.encode()),
             digest=answer.digest,
             chunks=chunks_by_source(ties.chunks),
-            user=user,
+            user=plan.user,
             passages=[Passage(c.document.id, c.heading, c.text) for c in ties.chunks] or None,
+            outline=plan.home.outline,
         )
-        edit.insert(pin, vector, answer)
-        return pin
+        return pin, answer
 
-    async def ties(self, wording: Wording | None) -> Ties:
+    def _cover(
+        self,
+        edit: Edit,
+        pin: Wording,
+        question: str,
+        user: str | None,
+        hits: int,
+        vector: Vectors | None,
+    ) -> None:
+        """Gives a question the pin's answer. The verdict brings it back after a suspension."""
+        twin = self.table.exact(pin.entry.scope, question)
+        if twin and twin.entry.pinned:
+            return
+        covered = Wording.without_answer(
+            new_id(), question, pin.entry, "retired", user, self.clock()
+        )
+        covered.hits = hits
+        covered.verdicts = {pin.id: True}
+        edit.insert(covered, vector)
+
+    async def _ties(self, wording: Wording | None) -> Ties:
         """The chunks that a wording's answer was written from, as they read now."""
         answer = await self.table.answers.get(wording) if wording else None
         if wording is None or answer is None:
@@ -151,33 +200,6 @@ class Pinning:
         cited = {chunk.document.id for chunk in chunks}
         sources = [source for source in answer.grounding.sources if source["id"] in cited]
         return Ties(list(dict.fromkeys(chunks)), sources)
-
-    async def cover(self, edit: Edit, wordings: list[Wording], pin: Wording) -> None:
-        """Gives their questions the pin's answer. The verdict brings them back after a suspension."""
-        table = self.table
-        wordings = [wording for wording in wordings if wording is not pin]
-        await edit.keep([*wordings, *(table.exact(pin.entry.scope, w.question) for w in wordings)])
-        for wording in [wording for wording in wordings if wording in table]:
-            twin = table.exact(pin.entry.scope, wording.question)
-            if twin and twin is not wording and twin.entry.pinned:
-                table.delete([wording])
-                continue
-            covered = Wording.without_answer(
-                new_id(), wording.question, pin.entry, "retired", wording.user, self.clock()
-            )
-            covered.hits = wording.hits
-            covered.verdicts = {pin.id: True}
-            vector = table.vector_of(wording)
-            table.delete([wording])
-            edit.insert(covered, vector)
-
-
-def home(place: Place, text: str) -> str:
-    """A pin holds for its whole tenant, unless its question or its answer is tied to one request."""
-    is_tied = place.is_later_turn or any(
-        holds(text, value) for value in place.prompt.values.values()
-    )
-    return place.scope if is_tied or place.pins is None else place.pins
 
 
 def _holding(passage: Passage, section: list[Chunk]) -> list[Chunk]:

@@ -18,6 +18,7 @@ from cag_serve.store.store import Store, rows_with
 READ_AT_ONCE = 500
 LISTED_TEXT = 300  # characters
 NEWEST_FIRST = requests.c.created.desc(), requests.c.id
+_INTERNAL = ("pins", "outline")
 _LISTED = ("completion_id", "reason", "why", "error", "checked", "seconds")
 
 
@@ -56,12 +57,18 @@ class RecentRequests:
             raise NotFound("No recent request has that id.")
         return rows[0]
 
+    async def latest_in(self, tenant: str, scope: str) -> Row[Any] | None:
+        await self.save_waiting()
+        theirs = select(requests).where(requests.c.tenant == tenant, requests.c.scope == scope)
+        rows = await self.store.rows(theirs.order_by(*NEWEST_FIRST).limit(1))
+        return rows[0] if rows else None
+
     def describe(self, row: Row[Any]) -> dict[str, Any]:
         details = row.details
         served = row.served or {}
         return (
             _listed(row)
-            | details
+            | {name: value for name, value in details.items() if name not in _INTERNAL}
             | {
                 "question": row.question,
                 "answer": served.get("answer"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Table, func, select
 
 from cag_serve.entries.entry import NEVER
+from cag_serve.entries.review import IS_OPEN
 from cag_serve.entries.table import EntryTable
 from cag_serve.operating.undoing import UNDONE_WITHIN
 from cag_serve.settings.cache import CacheSettings
@@ -72,6 +73,9 @@ class Retention:
         await self._keep_newest(edits, MOST_EDITS)
         await self.store.execute(
             edits.delete().where(edits.c.created < limit),
+            schema.reviews.delete().where(
+                ~IS_OPEN, schema.reviews.c.edit.not_in(select(edits.c.id))
+            ),
             schema.replaced.delete().where(schema.replaced.c.edit.not_in(select(edits.c.id))),
         )
 

@@ -5,17 +5,14 @@ from typing import Any
 import orjson
 
 from cag_serve.cache.outline import names_in
-from cag_serve.cache.scope import Scopes, is_personal
+from cag_serve.cache.pins import tenant_pins
+from cag_serve.cache.scope import Scopes
 from cag_serve.core.request import text_of
 from cag_serve.entries.answers import Answers
-from cag_serve.entries.entry import Entry
+from cag_serve.entries.entry import Entry, is_personal
 from cag_serve.operating.excerpts import clipped
 
 _MESSAGES = ("system prompt", "history", "tool results")
-
-
-def holds_tenant_wide(scope: str) -> bool:
-    return scope.endswith(":pins")
 
 
 async def scope_of(entry: Entry, answers: Answers, scopes: Scopes) -> dict[str, Any]:
@@ -30,7 +27,8 @@ async def scope_of(entry: Entry, answers: Answers, scopes: Scopes) -> dict[str, 
         parts |= {name: clipped(_in_words(name, part)) for name, part in given.items()}
     if is_personal(entry.scope):
         parts["end user"] = None
-    return {"id": entry.scope, "tenant_wide": holds_tenant_wide(entry.scope), "parts": parts}
+    is_wide = entry.scope == tenant_pins(entry.tenant)
+    return {"id": entry.scope, "tenant_wide": is_wide, "parts": parts}
 
 
 def _in_words(name: str, part: Any) -> str:

@@ -2,36 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Row, func, select
 
 from cag_serve.cache.coherency import Coherency
 from cag_serve.core.errors import Conflict, NotFound
 from cag_serve.core.ids import parse_id, show_id
-from cag_serve.core.reply import Answer
-from cag_serve.core.request import Request
-from cag_serve.core.vectors import Vectors, unpack
-from cag_serve.entries.answers import request_from
 from cag_serve.entries.entry import Wording
 from cag_serve.entries.review import HASHED_COPY, ReviewQueue
 from cag_serve.entries.rows import wording_of
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.operating.edits import Former
 from cag_serve.settings.base import DAY
 from cag_serve.store.changelog import ChangeLog
-from cag_serve.store.schema import edits, replaced
+from cag_serve.store.schema import edits, replaced, reviews
 from cag_serve.store.store import Store
 
 UNDONE_WITHIN = DAY  # invalidations and erasures are remembered for longer
 _GONE = "No edit with that id can be undone. It has been undone already, or is too old."
-
-
-class Former(NamedTuple):
-    wording: Wording
-    vector: Vectors | None
-    answer: Answer | None  # None if it had none, or if that is outdated
-    request: Request | None
 
 
 @dataclass(eq=False)
@@ -68,7 +58,10 @@ class Undoing:
         self._remove_what_it_added(edit)
         is_invalidated = self._is_invalidated(edit, formers)
         restored = [self._restore(former, edit, is_invalidated) for former in formers]
-        await self.store.execute(replaced.delete().where(replaced.c.edit == id))
+        await self.store.execute(
+            replaced.delete().where(replaced.c.edit == id),
+            reviews.update().where(reviews.c.edit == id).values(edit=None),
+        )
         await self.changes.everywhere()
         return {
             "id": show_id(id),
@@ -82,9 +75,8 @@ class Undoing:
         details = edit.details
         named = self._present(details["pins"])
         if not named:
-            status = replaced.c.details["wording"]["status"].as_string()
             kept = select(replaced.c.details).where(replaced.c.edit == edit.id)
-            first = kept.order_by(status == "linked").limit(1)
+            first = kept.order_by(replaced.c.id).limit(1)
             named = [wording_of(row.details["wording"]) for row in await self.store.rows(first)]
         return {
             "id": show_id(edit.id),
@@ -96,17 +88,18 @@ class Undoing:
         }
 
     async def _former(self, row: Row[Any], edit: Row[Any]) -> Former:
-        details = row.details
-        wording = wording_of(details["wording"])
-        is_comparable = row.vector and edit.details["embedder"] == self.table.embedder
-        vector = unpack([row.vector])[0] if is_comparable else None
-        by_this_setup = wording.is_pinned or edit.details["setup"] == self.table.setup
-        if not (wording.status == "live" and by_this_setup and "answer" in details):
-            return Former(wording, vector, None, None)
-        answer = Answer.from_json(details["answer"])
-        if await self.coherency.why_outdated(answer.grounding, edit.tenant):
-            return Former(wording, vector, None, None)
-        return Former(wording, vector, answer, request_from(details["request"], edit.tenant))
+        """Without its answer, if that would be served and is outdated."""
+        former = Former.from_row(row._mapping, edit.tenant)
+        if edit.details["embedder"] != self.table.embedder:
+            former = former._replace(vector=None)
+        wording, _, answer, _ = former
+        if answer is None or wording.status == "retired":
+            return former
+        is_by_this_setup = wording.is_pinned or edit.details["setup"] == self.table.setup
+        if is_by_this_setup and wording.status == "live":
+            if not await self.coherency.why_outdated(answer.grounding, edit.tenant):
+                return former
+        return former._replace(answer=None)
 
     def _present(self, ids: list[int]) -> list[Wording]:
         """An erasure may have left a hashed copy in a pin's place."""
@@ -160,11 +153,15 @@ class Undoing:
             if twin is None:
                 table.insert(self._bare(wording), vector)
             return "outdated"
-        if not table.pin_holds(wording):
+        if wording.status == "retired":  # as after a complaint; the operator still sees its answer
+            if twin is None:
+                table.insert(wording, vector, answer, request)
+        elif not table.pin_holds(wording):
             table.insert_suspended(wording, answer, vector)
             self.review.unpinned(wording, answer.text, "a source changed")
             return "outdated"
-        table.insert(wording, vector, answer, request)
+        else:
+            table.insert(wording, vector, answer, request)
         return "restored"
 
     def _bare(self, wording: Wording) -> Wording:
@@ -172,5 +169,6 @@ class Undoing:
         bare = Wording.without_answer(
             wording.id, wording.question, wording.entry, "retired", wording.user, self.clock()
         )
+        bare.hits = wording.hits
         bare.verdicts = wording.verdicts
         return bare

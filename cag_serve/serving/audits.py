@@ -5,11 +5,11 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from cag_serve.cache import scope
 from cag_serve.cache.finder import Finder
 from cag_serve.cache.hits import Hits
 from cag_serve.cache.lookup import Hit, Lookup
 from cag_serve.core.tasks import Backlog
+from cag_serve.entries.entry import is_personal
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.matching.checks import Checks
@@ -133,7 +133,7 @@ class Auditor:
     async def _control(self, hit: Hit) -> None:
         """Asks a stored question again. Where the judge then sees a difference, the judge is wrong."""
         request = await self.table.answers.request_of(hit.wording)
-        if request is None or scope.is_personal(hit.wording.entry.scope):
+        if request is None or is_personal(hit.wording.entry.scope):
             return
         lookup = self.finder.begin(request)
         lookup.storable = False

@@ -65,7 +65,7 @@ class Explanations:
         """Rewordings that the lookup could not see. Too slow to look for on every miss."""
         entries = list(self.table.of_tenant.get(lookup.tenant, ()))
         used = {entry.scope: entry.used for entry in sorted(entries, key=lambda entry: entry.used)}
-        others = used.keys() - {lookup.scope, lookup.place.pins}
+        others = used.keys() - {lookup.scope, *lookup.place.pins}
         scopes = heapq.nlargest(SCOPES_SEARCHED, others, key=used.__getitem__)
         indexes = list(filter(None, map(self.table.indexes.get, scopes)))
         if not indexes or (vector := self.vectors.of(lookup.question, lookup.tenant)) is None:

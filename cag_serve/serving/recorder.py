@@ -10,6 +10,7 @@ from typing import Any
 
 from cag_serve.agent import unstorable
 from cag_serve.cache.lookup import Lookup
+from cag_serve.cache.outline import outline_of
 from cag_serve.core.deltas import Delta, assemble
 from cag_serve.core.errors import Failure, Outdated
 from cag_serve.core.ids import completion_ending, new_serial
@@ -117,6 +118,7 @@ class Recorder:
             user=lookup.user,
             created=note.created,
             cache=note.reply.outcome.cache if note.reply and not note.error else "failed",
+            scope=lookup.scope,
             entry=note.reply and note.reply.outcome.entry_id,
             question=clipped(lookup.question),
             served=None if is_erased else _served(note),
@@ -147,6 +149,8 @@ def _details(note: Note) -> dict[str, Any]:
         "why": accounts.why_it_hit(lookup),
         "error": note.error,
         "scope": list(lookup.place.parts),
+        "pins": lookup.place.pins,  # with the outline, where a correction would belong
+        "outline": outline_of(lookup.place.parts),
         "considered": accounts.considered(lookup),
         "request": excerpt_of(lookup.request),
     }

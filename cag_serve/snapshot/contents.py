@@ -16,6 +16,7 @@ LEFT_BEHIND = {
     "spending": "statistics, which a second import would double",
     "hits": "a log of traffic",
     "requests": "a log of traffic",
+    "dismissals": "they answer fixes that are proposed from the statistics",
     "edits": "an edit is undone only in the store where it was made",
     "replaced": "an edit is undone only in the store where it was made",
     "archived": "its objects belong to one store, which deletes them",

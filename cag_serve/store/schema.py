@@ -145,6 +145,7 @@ requests = Table(
     _id(),
     *_origin(),
     Column("cache", Text),
+    Column("scope", Text),
     Column("entry", BigInteger),
     Column("question", UserText),
     Column("served", UserText),  # apart from the details, since it may be another user's text
@@ -163,7 +164,15 @@ replaced = Table(
     Column("vector", LargeBinary),
     Column("details", JSON),
 )
-reviews = Table("reviews", metadata, _id(), *_origin(), Column("details", JSON))
+reviews = Table(
+    "reviews",
+    metadata,
+    _id(),
+    *_origin(),
+    Column("edit", BigInteger),  # that settled it; an undo queues it again
+    Column("details", JSON),
+)
+dismissals = Table("dismissals", metadata, _id(Text), *_origin())  # of proposed fixes
 plans = Table("plans", metadata, _id(), *_origin(), Column("details", JSON))
 # One row for each object in cache.archive. With no details, its object is yet to be deleted.
 archived = Table(

@@ -1,4 +1,5 @@
 import pytest
+from sqlalchemy.exc import OperationalError
 
 from tests.steps import (
     QUESTION,
@@ -80,11 +81,33 @@ def test_an_entrys_own_id_corrects_all_its_wordings(server):
     assert answers(server) == [RIGHT] * 3
 
 
-@pytest.mark.parametrize("question", [QUESTION, REWORDED])
-def test_one_wording_of_a_pin_is_corrected_and_the_others_keep_the_pin(server, question):
+def test_a_rewording_of_a_pin_is_corrected_and_the_others_keep_the_pin(server):
     correct(server, server.ask(QUESTION).cag["entry_id"], "Write to us.")
-    correct(server, flagged(server, question)["entry_id"], RIGHT)
-    assert answers(server) == [RIGHT if each == question else "Write to us." for each in WORDINGS]
+    correct(server, flagged(server, REWORDED)["entry_id"], RIGHT)
+    assert answers(server) == ["Write to us.", RIGHT, "Write to us."]
+
+
+def test_a_question_that_is_pinned_again_takes_its_rewordings_along(server, serve):
+    pin(server, QUESTION, "See the settings page; it costs 5 euros.")
+    assert all("5 euros" in answer for answer in answers(server))
+    pin(server, QUESTION, "See the settings page; it costs 7 euros.")
+    assert all("7 euros" in answer for answer in answers(server))
+    assert len(entries(server)) == 1
+    server.stop()
+    assert all("7 euros" in answer for answer in answers(serve(checker=TRUSTED)))
+
+
+def test_a_corrected_question_is_matched_by_meaning(server):
+    correct(server, flagged(server, QUESTION)["entry_id"], "Ask us to unlock the settings page.")
+    assert "unlock" in server.ask("How could I reset my password?").text
+
+
+def test_a_correction_reaches_a_rewording_that_had_an_answer_of_its_own(server):
+    own = "How could I reset my password?"
+    server.ask(own, control="no-cache")
+    reply = correct(server, server.ask(QUESTION).cag["entry_id"], "Unlock the settings page.")
+    assert reply["cleared"] == [own]
+    assert server.ask(own).text == "Unlock the settings page."
 
 
 def test_a_correction_can_be_corrected(server):
@@ -141,3 +164,79 @@ def test_a_new_pin_clears_only_the_answers_that_it_can_replace(serve):
     pin(server, QUESTION, RIGHT)
     assert [server.ask(QUESTION, **asker).cache for asker in fenced] == ["exact"] * 2
     assert len(entries(server)) == 3
+
+
+def prompt(text):
+    return [{"role": "system", "content": text}]
+
+
+CHAT = [
+    {"role": "user", "content": "When do you close?"},
+    {"role": "assistant", "content": "At 6."},
+]
+ANA = prompt("The customer is Ana, who holds 12 euros.")
+BO = prompt("The customer is Bo, who holds 90 euros.")
+ASKERS = {"plain": [], "chat": CHAT, "ana": ANA, "ana's chat": ANA + CHAT, "bo": BO}
+
+
+@pytest.mark.parametrize(
+    ("asker", "width", "reached"),
+    [
+        ("plain", {}, list(ASKERS)),
+        ("plain", {"narrow": True}, ["plain"]),
+        ("ana", {}, ["ana", "ana's chat"]),
+        ("ana's chat", {}, ["ana's chat"]),
+        ("ana's chat", {"wide": True}, list(ASKERS)),
+    ],
+)
+def test_a_correction_stays_with_its_prompt_and_history_at_any_temperature(
+    serve, asker, width, reached
+):
+    server = serve(cache={"semantic": False})
+    asked = server.ask(QUESTION, before=ASKERS[asker], temperature=0.3)
+    correct(server, asked.cag["entry_id"], RIGHT, **width)
+    replies = {name: server.ask(QUESTION, before=before, seed=7) for name, before in ASKERS.items()}
+    assert [name for name, reply in replies.items() if reply.text == RIGHT] == reached
+
+
+def test_one_end_users_correction_holds_at_any_temperature(serve):
+    server = serve(model={"personal": True})
+    correct(server, server.ask(QUESTION, user="ana", temperature=0.3).cag["entry_id"], RIGHT)
+    assert [server.ask(QUESTION, user=u).text == RIGHT for u in ("ana", "bo")] == [True, False]
+
+
+def test_a_pin_is_widened_after_a_preview_of_whom_that_reaches(serve):
+    server = serve()
+    server.ask(REWORDED, before=BO)
+    id = correct(server, server.ask(QUESTION, before=ANA).cag["entry_id"], RIGHT)["id"]
+
+    def preview(**width):
+        effect = server.call("POST", f"/cag/entries/{id}/preview", {"answer": RIGHT} | width)
+        return [effect[name] for name in ("reach", "scoped_by", "can_widen", "cleared")]
+
+    assert preview() == ["scope", ["system prompt"], True, []]
+    assert preview(wide=True) == ["tenant", [], False, [REWORDED]]
+    assert server.ask(REWORDED, before=BO).cache == "exact"
+    correct(server, id, RIGHT, wide=True)
+    assert server.ask(QUESTION, before=BO).text == RIGHT
+    assert [entry["id"] for entry in entries(server)] == [id]
+
+
+def test_a_pin_that_could_not_be_stored_is_not_served(server, serve, monkeypatch):
+    first = server.ask(QUESTION).text
+    store = server.service.store
+    write = store._store
+
+    def on_a_full_disk(connection, writes):
+        if any(each.table.name == "edits" for each in writes):
+            raise OperationalError("INSERT", None, OSError("database or disk is full"))
+        write(connection, writes)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "_store", on_a_full_disk)
+        path = f"/cag/entries/{server.ask(QUESTION).cag['entry_id']}"
+        assert server.http("PUT", path, {"answer": RIGHT})[0] == 503
+    assert answers(server) == [first] * 3
+    assert server.call("GET", "/cag/edits")["total"] == 0
+    server.stop()
+    assert answers(serve(checker=TRUSTED)) == [first] * 3

@@ -80,12 +80,12 @@ def test_an_entry_shows_its_scope_and_all_that_it_serves(server):
         effect = server.call("POST", f"/cag/entries/{id}/preview", body)
         return effect["questions"], effect["users"], effect["reach"]
 
-    assert preview() == preview(answer="Call us.", narrow=True) == (3, 3, "scope")
-    assert preview(answer="Call us.") == (3, 3, "tenant")
+    assert preview() == preview(answer="Call us.") == (3, 3, "scope")
+    assert preview(answer="Call us.", wide=True) == (3, 3, "tenant")
     assert served(server) == [server.text] * 3
     flag(server, again)
     assert preview()[0] == 2
-    assert preview(review(server)[0]["id"], answer="Call us.") == (1, None, "tenant")
+    assert preview(review(server)[0]["id"], answer="Call us.") == (1, None, "scope")
     for blank in (" ", "\n\t", "\u200b\u00a0"):
         assert server.http("PUT", path, {"answer": blank})[0] == 400
 
@@ -144,6 +144,19 @@ def test_an_undo_brings_back_no_outdated_answer(server, change):
     assert served(server) == [None] * 3
     assert [entry["answer"] for entry in entries(server)] == [None]
     assert not review(server)
+
+
+@pytest.mark.parametrize("edit", [drop, lambda server, id: correct(server, id, "Call us.")])
+def test_an_undo_restores_the_complaint_and_the_flagged_entry(server, edit):
+    flag(server, server.ask(QUESTION, before=PROMPT))
+    complaints = review(server)
+    flagged = server.call("GET", f"/cag/entries/{server.entry}")
+    assert flagged["answer"] and flagged["sources"] and flagged["hits"]
+    edited = edit(server, complaints[0]["id"])
+    assert not review(server)
+    undo(server, edited)
+    assert review(server) == complaints
+    assert server.call("GET", f"/cag/entries/{server.entry}") == flagged
 
 
 def test_lists_name_an_entry_by_its_own_question_and_scope(server):

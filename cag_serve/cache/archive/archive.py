@@ -6,14 +6,13 @@ back it is an entry like any other, whose freshness the finder checks.
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from cag_serve.cache.archive.ledger import Ledger, Record, withdrawn_by
 from cag_serve.cache.archive.parcels import Item, pack_entry, unpack_entry
-from cag_serve.cache.pins import NEAR_A_PIN
-from cag_serve.cache.scope import tenant_pins
+from cag_serve.cache.pins import NEAR_A_PIN, tenant_pins
 from cag_serve.core import extras
 from cag_serve.core.errors import Failure
 from cag_serve.core.ids import digest_of, new_id
@@ -95,8 +94,8 @@ class Archive:
             self._unsent[record.id] = self.uploads.spawn(self._pack(live))
             self.uploads.spawn(self._send(self._shelf, record))
 
-    async def recall(self, scope: str, question: str, pins: str | None) -> Wording | None:
-        """`pins` is the scope of the pins that apply to the request."""
+    async def recall(self, scope: str, question: str, pins: Sequence[str]) -> Wording | None:
+        """`pins` are the scopes of the pins that apply to the request."""
         if not self.ledger.records:
             return None
         record = self.ledger.by_key.get(self._key(scope, question))
@@ -108,7 +107,7 @@ class Archive:
     async def recall_named(self, id: int) -> None:
         """For a verdict or a change. If the entry cannot come back now, it never does."""
         if record := self.ledger.by_name.get(id):
-            await self._bring_back(record, tenant_pins(record.tenant))
+            await self._bring_back(record, [tenant_pins(record.tenant)])
             self.ledger.strike_off([record])
 
     async def probe(self) -> None:
@@ -180,7 +179,7 @@ class Archive:
         finally:
             del self._unsent[record.id]
 
-    async def _bring_back(self, record: Record, pins: str | None) -> None:
+    async def _bring_back(self, record: Record, pins: Sequence[str]) -> None:
         try:
             items = unpack_entry(await self._fetch(record) or b"", self._table.embedder)
         except ConnectionError:
@@ -205,9 +204,9 @@ class Archive:
             raise ConnectionError
         return await self._shelf.get(record.id)
 
-    async def _has_a_newer_pin(self, items: list[Item], pins: str | None) -> bool:
+    async def _has_a_newer_pin(self, items: list[Item], pins: Sequence[str]) -> bool:
         """A new pin clears the answers around it, and could not reach these."""
-        indexes = [self._table.indexes.get(s) for s in (items[0].wording.entry.scope, pins or "")]
+        indexes = [self._table.indexes.get(s) for s in (items[0].wording.entry.scope, *pins)]
 
         def search() -> bool:
             return any(
