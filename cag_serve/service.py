@@ -41,7 +41,7 @@ from cag_serve.operating.browsing import Browser
 from cag_serve.operating.comments import Comments
 from cag_serve.operating.corrections import Corrections
 from cag_serve.operating.edits import Edits
-from cag_serve.operating.erasure import Erasure
+from cag_serve.operating.erasure.erasure import Erasure
 from cag_serve.operating.feedback import Feedback
 from cag_serve.operating.fixes import Fixes
 from cag_serve.operating.health import Health
@@ -317,10 +317,9 @@ class Service:
         self.feedback = Feedback(
             self.table, self.archive, self.hits, labels, self.review, self.store, self.changes
         )
-        self.erasure = Erasure(
-            self.table, self.archive, self.knowledge, labels, self.store, self.changes
+        self.retention = Retention(
+            settings.cache, self.table, self.store, self.workers.for_upkeep, self.clock
         )
-        self.retention = Retention(settings.cache, self.table, self.store, self.clock)
         self.requests = RecentRequests(self.store, self.table, for_misses, self.recorder.save)
         self._build_editing()
         self.spot_checks = SpotChecks(
@@ -355,6 +354,18 @@ class Service:
             self.store, self.changes, self.proposals, self.library.sources, self.load, self.tasks
         )
         self.overview = Overview(self.statistics)
+        self.erasure = Erasure(
+            settings,
+            self.table,
+            self.archive,
+            self.knowledge,
+            labels,
+            self.store,
+            self.changes,
+            self.overview.tenants,
+            partial(self.counters.add, "verifiers_erased"),
+            self.clock,
+        )
         unanswered = Unanswered(
             self.table,
             self.knowledge,
@@ -394,6 +405,7 @@ class Service:
             self.tasks.every(POLL, self.changes.poll)
             self.tasks.every(HEARTBEAT, self.changes.keep_lease)
             self.tasks.keep_running(self.matching.exam.sit)
+            await self.erasure.repeat_the_forgotten()
             await self.library.start(self.tasks)
         except Exception as error:
             await self.close()
@@ -485,7 +497,8 @@ class Service:
         tasks.every(2, self.matching.take_up_verifier)
         tasks.every(60, self.matching.labels.save_cutoffs)
         tasks.every(min(TIDY_EVERY, self.settings.cache.retention / 2), self.tidy)
-        tasks.every(30, self.changes.as_leader(self.retention.trim_logs))
+        tasks.every(10, self.erasure.review_the_verifier)
+        tasks.every(10, self.changes.as_leader(self.retention.trim_logs))
         tasks.every(10, self.changes.as_leader(self.training.train_if_due))
         if self.settings.cache.archive:
             tasks.every(1, self.archive.probe)

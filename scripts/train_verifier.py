@@ -39,6 +39,7 @@ def main(
 ) -> None:
     """With neither --data nor --from-cache, trains on the configured cache and documents."""
     extras.require("training", "Training")
+    from cag_serve.operating.erasure.learned import LearnedFrom
     from cag_serve.training import rows
 
     settings = settings_from(config)
@@ -47,7 +48,9 @@ def main(
         settings.data_dir = from_cache
         if not (settings.database_url or (from_cache / "cag.db").exists()):
             raise StartError(f"{from_cache} holds no cag.db")
+    learned_from = None
     if from_cache or not data:
+        learned_from = LearnedFrom.store(settings.database)
         examples += rows.from_cache(settings.database)
 
     from cag_serve.training.fit import Recipe
@@ -64,7 +67,7 @@ def main(
         seed,
     )
     folder = out or settings.trained_verifier
-    report = train(examples, folder, settings, recipe, augment, only_if_better=out is None)
+    report = train(examples, folder, settings, recipe, augment, out is None, learned_from)
 
     print(
         f"Trained on {report['rows']} rows. On {report['held_out']} held-out pairs, half of them hard negatives:"

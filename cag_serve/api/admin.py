@@ -13,15 +13,20 @@ from cag_serve.api.bodies import (
     read_body,
 )
 from cag_serve.api.render import json_response
-from cag_serve.core.ids import parse_id
+from cag_serve.core.ids import parse_id, serial_of
 from cag_serve.entries.review import ReviewQueue
 from cag_serve.operating.comments import Comments, Thumb
-from cag_serve.operating.erasure import Erasure
+from cag_serve.operating.erasure.erasure import Erasure
+from cag_serve.operating.requests import RecentRequests
 from cag_serve.operating.statistics import Statistics
 
 
 def oversight_routes(
-    comments: Comments, review: ReviewQueue, erasure: Erasure, statistics: Statistics
+    comments: Comments,
+    review: ReviewQueue,
+    erasure: Erasure,
+    requests: RecentRequests,
+    statistics: Statistics,
 ) -> APIRouter:
     router = APIRouter(prefix="/cag")
 
@@ -39,8 +44,13 @@ def oversight_routes(
     @router.post("/erase")
     async def erase(http: Http) -> Response:
         body = await read_body(http, EraseBody)
-        await erasure.erase(body.tenant, body.user)
-        return json_response({"erased": True})
+        await requests.save_waiting()
+        return json_response(await erasure.erase(body.tenant, body.user))
+
+    @router.delete("/requests/{id}")
+    async def erase_request(id: str) -> Response:
+        request = await requests.row(serial_of(id) or parse_id(id))
+        return json_response({"id": id} | await erasure.erase_request(request))
 
     @router.get("/stats")
     async def stats() -> Response:

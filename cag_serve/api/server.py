@@ -53,7 +53,7 @@ def create_app(service: Service) -> ASGIApp:
         edit_routes(service.corrections, service.undoing),
         request_routes(service.requests, service.explanations, service.spot_checks, routes),
         admin.oversight_routes(
-            service.comments, service.review, service.erasure, service.statistics
+            service.comments, service.review, service.erasure, service.requests, service.statistics
         ),
         overview_routes(service.overview, service.fixes),
         key_routes(service.settings, service.keys, service.spending),

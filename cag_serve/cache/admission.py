@@ -17,6 +17,7 @@ from cag_serve.cache.volatility import Volatility
 from cag_serve.core.reply import Answer
 from cag_serve.core.vectors import Vectors
 from cag_serve.core.workers import Pool
+from cag_serve.entries.answers import kept_of
 from cag_serve.entries.entry import NEVER, Entry, Wording
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
@@ -82,7 +83,7 @@ class Admission:
             deadline=min(now + lifetime.longest, NEVER / 2),  # NEVER would make it a pin
             used=now,
             cost=cost,
-            size=len(orjson.dumps(answer)) + len(lookup.question.encode()),
+            size=len(orjson.dumps([lookup.question, answer, kept_of(lookup.request)])),
             digest=answer.digest,
             chunks=chunks_by_source(filter(None, map(present.get, answer.grounding.chunks))),
             user=lookup.user,

@@ -13,6 +13,8 @@ from cag_serve.settings import Settings
 from cag_serve.settings.base import HOUR
 
 SAMPLE = 48
+OF_MAX_BYTES = 0.75  # the logs and the review queue have the rest
+SAFE_SHARE = 0.5  # of an equal share of the cache; no other tenant's traffic takes one below it
 GHOSTS = 20_000  # questions whose count outlives their entry, beside one for each entry
 RECENCY = 10 * HOUR
 LASTING_REUSE = 0.3  # the share of an entry's reuse that does not fade with time
@@ -71,6 +73,8 @@ class Eviction:
         tenants = [spare.tenant] if spare else list(self._table.of_tenant)
         while pools := self._overfull(tenants):
             victim = self._victim(pools, now, spare)
+            if victim is None and spare:  # theirs are all pinned
+                victim = self._victim([self._table.of_tenant[spare.tenant]], now, spare)
             if victim is None:
                 break
             for wording in victim.wordings:
@@ -86,17 +90,20 @@ class Eviction:
             table.delete(surplus_wordings(table.entries.values(), count))
 
     def _overfull(self, tenants: list[str]) -> list[list[Entry]]:
+        """The entries of each tenant that may have to give one up."""
         table = self._table
         for tenant in tenants:
-            if len(table.of_tenant[tenant]) > (
-                self._auth.limits_of(tenant).max_entries or math.inf
-            ):
-                return [table.of_tenant[tenant]]
-        full = (
-            len(table.entries) > self._settings.max_entries
-            or table.bytes > self._settings.max_bytes
-        )
-        return [pool for pool in table.of_tenant.values() if pool] if full else []
+            theirs = table.of_tenant[tenant]
+            if len(theirs) > (self._auth.limits_of(tenant).max_entries or math.inf):
+                return [theirs]
+        if len(table.entries) > self._settings.max_entries:
+            used = {tenant: len(entries) for tenant, entries in table.of_tenant.items() if entries}
+        elif table.bytes > OF_MAX_BYTES * self._settings.max_bytes:
+            used = {tenant: size for tenant, size in table.bytes_of.items() if size}
+        else:
+            return []
+        safe = SAFE_SHARE * sum(used.values()) / len(used)
+        return [table.of_tenant[tenant] for tenant, amount in used.items() if amount > safe]
 
     def _victim(self, pools: list[list[Entry]], now: float, spare: Entry | None) -> Entry | None:
         sizes = [len(pool) for pool in pools]

@@ -24,6 +24,11 @@ READ_AT_ONCE = 5000
 OVERHEAD = 600  # bytes of Python objects around an answer
 
 
+def kept_of(request: Request | None) -> dict[str, Any] | None:
+    asked = {name: getattr(request, name) for name in _KEPT} if request else None
+    return asked if len(orjson.dumps(asked)) <= MAX_REQUEST_BYTES else None
+
+
 def request_from(asked: dict[str, Any] | None, tenant: str) -> Request | None:
     if not asked:
         return None
@@ -49,9 +54,7 @@ class Answers:
 
     def put(self, wording: Wording, answer: Answer, request: Request | None) -> None:
         self._keep(wording, answer)
-        asked = request and {name: getattr(request, name) for name in _KEPT}
-        small = len(orjson.dumps(asked)) <= MAX_REQUEST_BYTES
-        self._store.insert(answers, id=wording.id, answer=answer, request=asked if small else None)
+        self._store.insert(answers, id=wording.id, answer=answer, request=kept_of(request))
 
     def save(self, wording: Wording, answer: Answer) -> None:
         """After a change to what is known of the answer; its text never changes."""

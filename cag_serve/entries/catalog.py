@@ -1,6 +1,6 @@
 """Entries in memory, with every index over them kept in step."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from cag_serve.entries.entry import HASHED, Entry, Wording, hashed, plain_scope
 from cag_serve.store.vectors import VectorIndex
@@ -17,6 +17,7 @@ class Catalog:
         self.indexes: dict[str, VectorIndex[Wording]] = {}
         self.stale: set[Entry] = set()  # waiting for the refresh
         self.bytes = 0
+        self.bytes_of = Counter[str]()  # by tenant
         self._questions: dict[str, dict[str, Wording]] = {}
         # By tenant and question. A tenant's plain scope is left out, since it can be named.
         self._scoped: defaultdict[str, dict[str, tuple[Wording, ...]]] = defaultdict(dict)
@@ -54,6 +55,7 @@ class Catalog:
             latest = (wording, *scoped.get(wording.question, ()))
             scoped[wording.question] = latest[:SCOPES_OF_A_QUESTION]
         self.bytes += wording.size
+        self.bytes_of[wording.entry.tenant] += wording.size
         for source in wording.chunks or ():
             self.of_source.setdefault(source, set()).add(wording)
         self._join(wording, wording.entry)
@@ -65,6 +67,7 @@ class Catalog:
         if others := tuple(w for w in scoped.pop(wording.question, ()) if w is not wording):
             scoped[wording.question] = others
         self.bytes -= wording.size
+        self.bytes_of[wording.entry.tenant] -= wording.size
         for source in wording.chunks or ():
             self.of_source[source].discard(wording)
             if not self.of_source[source]:

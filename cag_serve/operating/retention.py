@@ -1,24 +1,44 @@
 """Deletes what is too old, or too much. Pins and withdrawn pins stay."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Table, func, select
+from sqlalchemy import (
+    Executable,
+    Row,
+    Table,
+    func,
+    select,
+)
 
+from cag_serve.core.workers import Pool
 from cag_serve.entries.entry import NEVER
 from cag_serve.entries.review import IS_OPEN
 from cag_serve.entries.table import EntryTable
 from cag_serve.operating.undoing import UNDONE_WITHIN
 from cag_serve.settings.cache import CacheSettings
 from cag_serve.store import schema
+from cag_serve.store.sizes import bytes_in
 from cag_serve.store.store import Store
 
 AT_A_TIME = 50_000  # wordings
-BYTES_A_ROW = 4000  # of cache.max_bytes; a row takes about a tenth of that
-BYTES_A_REQUEST = 100_000  # likewise; a request takes a few thousand, and at most a quarter
-FEWEST_ROWS = 1000
+READ_AT_ONCE = 5000
+# Shares of cache.max_bytes. Entries have the rest.
+OF_REQUESTS = 0.1
+OF_REVIEWS = 0.04
+OF_HITS = 0.05
+OF_LABELS = 0.05
+OF_EDITS = 0.01
 MOST_ROWS = 200_000
+MOST_REVIEWS = 10_000
 MOST_EDITS = 1000
+
+
+class Room(NamedTuple):
+    rows: float
+    bytes: float
 
 
 @dataclass(eq=False)
@@ -26,6 +46,7 @@ class Retention:
     settings: CacheSettings
     table: EntryTable
     store: Store
+    pool: Pool
     clock: Callable[[], float]
 
     async def delete_the_old(self) -> None:
@@ -44,42 +65,78 @@ class Retention:
         await self.store.execute()
 
     async def trim_logs(self) -> None:
-        """Hits and labels grow with the traffic, however small the cache is."""
-        kept = min(max(self.settings.max_bytes // BYTES_A_ROW, FEWEST_ROWS), MOST_ROWS)
-        for log in (schema.hits, schema.labels):
-            await self._keep_newest(log, kept)
-        await self._trim_requests()
+        """They grow with the traffic, however small the cache is."""
+        await self.store.execute()  # a scan has its own connection, and sees no queued write
+        await self._trim(schema.requests, OF_REQUESTS, self.settings.recent_requests)
+        await self._trim(schema.hits, OF_HITS, MOST_ROWS)
+        await self._trim(schema.labels, OF_LABELS, MOST_ROWS)
+        await self._trim(schema.reviews, OF_REVIEWS, MOST_REVIEWS)
         await self._trim_edits()
 
-    async def _trim_requests(self) -> None:
-        """The busiest tenants lose theirs first, so that none pushes out another's."""
-        requests = schema.requests
-        affordable = max(self.settings.max_bytes // BYTES_A_REQUEST, FEWEST_ROWS)
-        room = min(self.settings.recent_requests, affordable)
-        if not room:
-            await self.store.execute(requests.delete())
-            return
-        counts = select(requests.c.tenant, func.count().label("kept")).group_by(requests.c.tenant)
-        tenants = await self.store.rows(counts.order_by("kept"))
-        for place, row in enumerate(tenants):
-            share = max(room // (len(tenants) - place), 1)
-            if row.kept > share:
-                await self._keep_newest(requests, share, requests.c.tenant == row.tenant)
-            room -= min(row.kept, share)
+    async def _trim(self, log: Table, share: float, most_rows: int) -> None:
+        room = Room(most_rows, share * self.settings.max_bytes)
+        ids = await self.pool.run(self._surplus, log, room)
+        for batch in (
+            ids[start : start + READ_AT_ONCE] for start in range(0, len(ids), READ_AT_ONCE)
+        ):
+            if log is schema.reviews:
+                items = await self.store.rows(select(log).where(log.c.id.in_(batch)))
+                batch = [item.id for item in items if item.details["kind"] != "unpinned"]
+            await self.store.execute(log.delete().where(log.c.id.in_(batch)))
+
+    def _surplus(self, log: Table, room: Room) -> list[int]:
+        """The oldest rows of the busiest tenants, so that none pushes out another's."""
+        sizes = select(log.c.tenant, func.count(), func.sum(bytes_in(log))).group_by(log.c.tenant)
+        used = {tenant: Room(rows, size) for tenant, rows, size in self._rows(sizes)}
+        most_rows = _fair_share([each.rows for each in used.values()], room.rows)
+        most_bytes = _fair_share([each.bytes for each in used.values()], room.bytes)
+        surplus = []
+        for tenant, theirs in used.items():
+            if theirs.rows > most_rows or theirs.bytes > most_bytes:
+                rows = select(log.c.id, bytes_in(log)).where(log.c.tenant == tenant)
+                newest_first = self._rows(rows.order_by(log.c.created.desc()))
+                surplus += _beyond(Room(most_rows, most_bytes), newest_first)
+        return surplus
 
     async def _trim_edits(self) -> None:
         edits = schema.edits
+        replaced = schema.replaced
+        size = select(func.sum(bytes_in(replaced))).where(replaced.c.edit == edits.c.id)
+        sizes = select(edits.c.id, func.coalesce(size.scalar_subquery(), 0))
+        newest_first = await self.pool.run(self._rows, sizes.order_by(edits.c.created.desc()))
+        room = Room(MOST_EDITS, OF_EDITS * self.settings.max_bytes)
+        for id in _beyond(room, newest_first):
+            self.store.delete(edits, id)
         limit = self.clock() - min(UNDONE_WITHIN, self.settings.retention)
-        await self._keep_newest(edits, MOST_EDITS)
+        kept = select(edits.c.id)
         await self.store.execute(
             edits.delete().where(edits.c.created < limit),
-            schema.reviews.delete().where(
-                ~IS_OPEN, schema.reviews.c.edit.not_in(select(edits.c.id))
-            ),
-            schema.replaced.delete().where(schema.replaced.c.edit.not_in(select(edits.c.id))),
+            schema.reviews.delete().where(~IS_OPEN, schema.reviews.c.edit.not_in(kept)),
+            replaced.delete().where(replaced.c.edit.not_in(kept)),
         )
 
-    async def _keep_newest(self, log: Table, kept: int, *among: ColumnElement[bool]) -> None:
-        newest = select(log.c.created).where(*among).order_by(log.c.created.desc())
-        oldest_kept = newest.offset(kept - 1).limit(1).scalar_subquery()
-        await self.store.execute(log.delete().where(*among, log.c.created < oldest_kept))
+    def _rows(self, query: Executable) -> list[Row[Any]]:
+        return [row for batch in self.store.scan(query, READ_AT_ONCE) for row in batch]
+
+
+def _fair_share(used: list[float], room: float) -> float:
+    """The most that one may keep, if those who use less than that keep all of theirs."""
+    for place, amount in enumerate(sorted(used)):
+        share = room / (len(used) - place)
+        if amount > share:
+            return share
+        room -= amount
+    return math.inf
+
+
+def _beyond(room: Room, newest_first: list[Row[Any]]) -> list[int]:
+    """Of rows with an id and a size, those that do not fit."""
+    surplus = []
+    rows, size = room
+    for id, its_size in newest_first:
+        if rows >= 1 and its_size <= size:
+            rows -= 1
+            size -= its_size
+        else:
+            surplus.append(id)
+    return surplus

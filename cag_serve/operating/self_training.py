@@ -35,7 +35,7 @@ class SelfTraining:
         totals = await self.counters.totals()
         requests = sum(count for name, count in totals.items() if name[0] == "requests")
         runs = sum(count for name, count in totals.items() if name[0] == "trainings")
-        if requests < every * 2**runs:
+        if requests < every * 2 ** (runs - totals.get(("verifiers_erased",), 0)):
             return
         yeses = select(func.count()).where(labels.c.kind == "prospect", labels.c.agreed)
         if (await self.store.rows(yeses))[0][0] >= FEWEST_YESES:

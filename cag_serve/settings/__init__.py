@@ -41,6 +41,7 @@ from cag_serve.settings.model import (
 class Settings(Section):
     data_dir: Path = Path(".cag")
     database_url: SecretStr | None = None
+    erasure_log: Path | None = None  # a folder; data_dir/erasures unless it is given
     replicas: Count | Autoscaling = 1
     model: ModelSettings = ModelSettings()
     checker: CheckerSettings | None = CheckerSettings()

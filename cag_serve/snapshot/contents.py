@@ -16,6 +16,7 @@ LEFT_BEHIND = {
     "spending": "statistics, which a second import would double",
     "hits": "a log of traffic",
     "requests": "a log of traffic",
+    "erasures": "what they erased is not in it; an import obeys those of the store",
     "dismissals": "they answer fixes that are proposed from the statistics",
     "edits": "an edit is undone only in the store where it was made",
     "replaced": "an edit is undone only in the store where it was made",

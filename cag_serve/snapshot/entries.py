@@ -69,7 +69,8 @@ class Entries:
         return added
 
     def _why_not(self, row: Row[Any]) -> str | None:
-        if self._orders.erase(row.tenant, row.user, row.created):
+        orders = self._orders
+        if row.id in orders.erased_rows or orders.erase(row.tenant, row.user, row.created):
             return "erased"
         if row.id in self._ids or row.entry in self._pinned:
             return "present"

@@ -93,5 +93,7 @@ def _copy(table: Table, snapshot: Connection, target: Connection, orders: Orders
 
 def _is_erased(row: Row[Any], orders: Orders) -> bool:
     """A review item also quotes the question that its answer was written for."""
+    if row.id in orders.erased_rows:
+        return True
     quoted = getattr(row, "details", {}).get("written_for_user")
     return any(orders.erase(row.tenant, user, row.created) for user in (row.user, quoted))

@@ -11,7 +11,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, func, select
 
@@ -35,6 +35,11 @@ APPLYING = "this replica is still applying a change"
 Handler = Callable[[list[Any], int], Awaitable[None]]
 
 
+class Pulse(NamedTuple):
+    seen: float  # by that replica's clock
+    noticed: float  # by this one's monotonic time, when `seen` last changed
+
+
 class ChangeLog:
     def __init__(self, store: Store) -> None:
         self.position = 0
@@ -49,6 +54,7 @@ class ChangeLog:
         self._is_applying = False
         self._renewal: asyncio.Future[None] | None = None
         self._renewal_began = 0.0
+        self._pulses: dict[int, Pulse] = {}
 
     @property
     def lost_its_place(self) -> bool:
@@ -78,6 +84,11 @@ class ChangeLog:
 
     def follow(self, topic: str, handler: Handler) -> None:
         self._handlers[topic] = handler
+
+    async def reread(self, topic: str, ids: list[Any]) -> None:
+        """For rows that this replica has changed in the database alone."""
+        if ids:
+            await self._handlers[topic](ids, self.position)
 
     def as_leader(self, work: Work) -> Work:
         """`work`, for only one replica to do."""
@@ -194,8 +205,20 @@ class ChangeLog:
             id=self._store.replica, started=self._started, **state
         )
         connection.execute(mine.on_conflict_do_update(index_elements=["id"], set_=state))
-        alive = select(replicas.c.id).where(replicas.c.seen > now - LEASE)
-        return int(connection.scalars(alive.order_by(replicas.c.started)).all()[0])
+        recent = select(replicas.c.id, replicas.c.seen).where(replicas.c.seen > now - LEASE)
+        rows = connection.execute(recent.order_by(replicas.c.started, replicas.c.id)).all()
+        # After a clock has stepped back, a dead replica looks recent. Its row stands still, though.
+        self._pulses = {row.id: self._pulse_of(row) for row in rows}
+        still = {id: time.monotonic() - pulse.noticed for id, pulse in self._pulses.items()}
+        if dead := [id for id, seconds in still.items() if seconds > GONE]:
+            connection.execute(replicas.delete().where(replicas.c.id.in_(dead)))
+        return next(id for id, seconds in still.items() if seconds < LEASE)
+
+    def _pulse_of(self, replica: Row[Any]) -> Pulse:
+        known = self._pulses.get(replica.id)
+        if known and known.seen == replica.seen and replica.id != self._store.replica:
+            return known
+        return Pulse(replica.seen, time.monotonic())
 
 
 async def wait_for_replicas(store: Store, position: int) -> None:

@@ -172,6 +172,14 @@ reviews = Table(
     Column("edit", BigInteger),  # that settled it; an undo queues it again
     Column("details", JSON),
 )
+erasures = Table(
+    "erasures",
+    metadata,
+    _id(),
+    *_origin(),
+    Column("rows", JSON(none_as_null=True)),
+    Column("done", Boolean),
+)
 dismissals = Table("dismissals", metadata, _id(Text), *_origin())  # of proposed fixes
 plans = Table("plans", metadata, _id(), *_origin(), Column("details", JSON))
 # One row for each object in cache.archive. With no details, its object is yet to be deleted.

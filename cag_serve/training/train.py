@@ -14,6 +14,7 @@ from cag_serve.encoders import models
 from cag_serve.encoders.export import export
 from cag_serve.encoders.onnx import FACTS_FILE, OnnxEncoder
 from cag_serve.encoders.verifier import TrainedVerifier, Verifier, as_pair
+from cag_serve.operating.erasure.learned import LearnedFrom
 from cag_serve.settings import Settings
 from cag_serve.training.fit import Fit, Pair, Recipe, Text
 from cag_serve.training.pairs import Contrast, Miner, split
@@ -31,6 +32,7 @@ def train(
     recipe: Recipe,
     augment: int = 0,
     only_if_better: bool = False,
+    learned_from: LearnedFrom | None = None,
 ) -> dict[str, Any]:
     positives = [example for example in examples if example.fits]
     if len(positives) < MIN_POSITIVES or len({example.topic for example in positives}) < 2:
@@ -67,6 +69,7 @@ def train(
     report = {"rows": len(rows), "held_out": 2 * len(test), "new": new, "in_use": old}
     report |= {"better": new["accuracy"] > old["accuracy"]}
     (unfinished / "report.json").write_text(json.dumps(report, indent=2))
+    (learned_from or LearnedFrom()).write(unfinished)
     if report["better"] or not only_if_better:
         shutil.rmtree(out, ignore_errors=True)
         unfinished.rename(out)

@@ -4,6 +4,7 @@ import os
 import pickle
 import sys
 
+from cag_serve.operating.erasure.learned import LearnedFrom
 from cag_serve.settings import Settings
 from cag_serve.training import BASE_MODELS, rows
 from cag_serve.training.fit import Recipe
@@ -14,9 +15,17 @@ MOST_ROWS = 2000  # the newest
 
 
 def main(settings: Settings) -> str:
+    learned_from = LearnedFrom.store(settings.database)
     examples = rows.from_cache(settings.database)[-MOST_ROWS:]
     recipe = Recipe(BASE_MODELS["english"], epochs=2)
-    report = train(examples, settings.trained_verifier, settings, recipe, only_if_better=True)
+    report = train(
+        examples,
+        settings.trained_verifier,
+        settings,
+        recipe,
+        only_if_better=True,
+        learned_from=learned_from,
+    )
     return "better" if report["better"] else "no better"
 
 

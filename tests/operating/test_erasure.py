@@ -1,8 +1,10 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import select
 
+from cag_serve.operating.erasure.learned import LearnedFrom
 from cag_serve.store import schema
 from tests.harness import until
 from tests.steps import (
@@ -196,3 +198,66 @@ def test_an_erasure_is_not_called_done_while_a_reader_holds_the_journal(serve, m
     list(search)
     erase(server, ANA)
     assert not traces(server, "psoriasis")
+
+
+def test_a_misspelt_tenant_is_refused_and_an_unknown_user_is_not_found(server):
+    pin(server, SECRET, "Yes.", tenant="acme")
+    assert server.http("POST", "/cag/erase", {"tenant": "acne"})[0] == 404
+    bodies = [{"tenant": "acme", "user": ANA}, {"tenant": "acme"}, {"tenant": "acme"}]
+    assert [server.call("POST", "/cag/erase", b)["found"] for b in bodies] == [False, True, False]
+
+
+@pytest.mark.parametrize("user", [ANA, None])
+def test_one_request_is_deleted_with_its_answer_and_whatever_quotes_it(shared, user):
+    asker = {"user": user} if user else {}
+    first = shared.ask(QUESTION, **asker)
+    shared.ask(SECRET, **asker)
+    flag(shared, shared.ask(REWORDED, user="bo"))
+    shared.settle()
+    shared.call("DELETE", f"/cag/requests/{first.id}")
+    assert traces(shared, QUESTION, "edition 1", SECRET, REWORDED) == [SECRET, REWORDED]
+    assert shared.http("DELETE", f"/cag/requests/{first.id}")[0] == 404
+
+
+@pytest.mark.parametrize("erased", ["user", "tenant", "request"])
+def test_a_restored_backup_is_erased_again(serve, tmp_path, erased):
+    server = serve()
+    asked = server.ask(SECRET, user=ANA)
+    pin(server, QUESTION, "Call us.", tenant="acme")
+    server.stop()
+    database = server.settings.data_dir / "cag.db"
+    shutil.copy(database, tmp_path / "backup")
+    server = serve()
+    if erased == "request":
+        server.call("DELETE", f"/cag/requests/{asked.id}")
+    else:
+        erase(server, ANA if erased == "user" else None)
+    server.stop()
+    shutil.copy(tmp_path / "backup", database)
+    server = serve()
+    assert traces(server, "psoriasis", "Call us.") == ["Call us."]
+    server.ask(SECRET, user=ANA)
+    server.stop()
+    assert serve().ask(SECRET, user=ANA).cache == "exact"
+
+
+def test_a_tenant_is_not_erased_from_another_database_that_still_uses_it(serve, tmp_path):
+    log = {"erasure_log": tmp_path / "log"}
+    erase(serve(**log))
+    other = serve(data_dir=tmp_path / "other")
+    pin(other, QUESTION, "Call us.")
+    other.stop()
+    assert serve(data_dir=tmp_path / "other", **log).ask(QUESTION).text == "Call us."
+
+
+def test_a_verifier_goes_with_a_user_that_it_learned_from(server):
+    server.ask(SECRET, user=ANA)
+    server.run(server.service.store.execute())
+    server.run(server.service.tasks.cancel())  # so that the empty folder is not loaded as a model
+    folder = server.settings.trained_verifier
+    folder.mkdir()
+    LearnedFrom.store(server.settings.database).write(folder)
+    erase(server, "bo")
+    assert folder.exists()
+    erase(server, ANA)
+    assert not folder.exists()

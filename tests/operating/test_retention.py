@@ -1,6 +1,7 @@
+import orjson
+import pytest
 from sqlalchemy import select
 
-from cag_serve.operating import retention
 from cag_serve.settings.base import DAY
 from cag_serve.store import schema
 from tests.harness import until
@@ -53,13 +54,33 @@ def test_a_withdrawn_pin_waits_however_long_its_document_is_away(server):
     assert server.ask("When do you close?").text == "At six sharp."
 
 
-def test_the_log_of_hits_is_bounded_by_max_bytes(serve, upstream, monkeypatch):
-    monkeypatch.setattr(retention, "FEWEST_ROWS", 1)
-    agreeable(upstream)
-    server = serve(checker=TRUSTED, cache={"max_bytes": 3 * retention.BYTES_A_ROW, "audit_rate": 0})
-    server.ask(QUESTION)
-    hits = [server.ask(REWORDED) for _ in range(8)]
-    assert len(rows(server, schema.hits)) == 8
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_complaints_and_large_requests_stay_within_max_bytes(serve, database, request):
+    url = (
+        request.getfixturevalue("shared_postgres").new_database() if database != "sqlite" else None
+    )
+    keys = [{"key": name, "tenant": name, "admin": True} for name in ("quiet", "loud")]
+    server = serve(cache={"max_bytes": 200_000}, auth={"keys": keys}, database_url=url)
+    server.key = "quiet"
+    flag(server, server.ask(QUESTION))
+    for number in range(30):
+        prompt = [{"role": "system", "content": f"规则{number}。" * 1500}]
+        flag(server, server.ask(f"问题{number}。" * 200, before=prompt, key="loud"))
+    server.run(server.service.recorder.save())
     server.run(server.service.retention.trim_logs())
-    assert len(rows(server, schema.hits)) == 3
-    flag(server, hits[-1])
+    tables = (schema.answers, schema.requests, schema.reviews)
+    assert sum(len(orjson.dumps(list(row))) for t in tables for row in rows(server, t)) < 200_000
+    assert [item["tenant"] for item in review(server)] == ["loud", "loud", "quiet"]
+    assert server.call("GET", "/cag/requests?tenant=quiet")["total"] == 1
+
+
+@pytest.mark.parametrize("limit", [{"max_entries": 12}, {"max_bytes": 12_000}])
+def test_one_tenants_flood_leaves_another_its_entries(serve, limit):
+    keys = [{"key": name, "tenant": name} for name in ("quiet", "loud")]
+    server = serve(cache=limit | {"eviction": "lru", "semantic": False}, auth={"keys": keys})
+    for question in (QUESTION, REWORDED):
+        server.ask(question, key="quiet")
+    for number in range(40):
+        server.ask(f"Tell me about locker {number}", key="loud")
+    assert [server.ask(q, key="quiet").cache for q in (QUESTION, REWORDED)] == ["exact"] * 2
+    assert server.ask("Tell me about locker 0", key="loud").cache == "miss"

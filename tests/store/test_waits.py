@@ -1,6 +1,7 @@
 import asyncio
 import os
 import signal
+import time
 
 import pytest
 from sqlalchemy import event, func, select
@@ -9,7 +10,7 @@ from cag_serve.core.errors import DatabaseDown, DatabaseLocked, Unavailable
 from cag_serve.store import changelog, database, postgres
 from cag_serve.store import store as store_module
 from cag_serve.store.database import Database
-from cag_serve.store.schema import head, plans
+from cag_serve.store.schema import head, plans, replicas
 
 LOCK = head.update().values(position=head.c.position)
 on_postgres = pytest.mark.parametrize("address", ["postgres"], indirect=True)
@@ -111,3 +112,15 @@ async def test_the_lease_outlasts_a_long_change_only_while_no_other_waits(replic
     with pytest.raises(Unavailable, match="still applying a change"):
         changes.require_current()
     reading.cancel()
+
+
+async def test_a_dead_leader_is_replaced_after_the_clock_has_stepped_back(replica, monkeypatch):
+    for name, seconds in {"LEASE": 0.3, "GONE": 0.6, "HEARTBEAT": 0}.items():
+        monkeypatch.setattr(changelog, name, seconds)
+    store, changes = await replica()
+    await store.execute(replicas.insert().values(id=1, started=0, seen=time.time() + 3600))
+    async with asyncio.timeout(30):
+        while len(await store.rows(select(replicas.c.id).where(replicas.c.id == 1))):
+            await asyncio.sleep(0.05)
+            await changes.poll()
+    assert changes.is_leader
