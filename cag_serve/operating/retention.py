@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import (
     Executable,
-    Row,
     Table,
     func,
     select,
@@ -115,7 +114,7 @@ class Retention:
             replaced.delete().where(replaced.c.edit.not_in(kept)),
         )
 
-    def _rows(self, query: Executable) -> list[Row[Any]]:
+    def _rows(self, query: Executable) -> list[Any]:
         return [row for batch in self.store.scan(query, READ_AT_ONCE) for row in batch]
 
 
@@ -129,7 +128,7 @@ def _fair_share(used: list[float], room: float) -> float:
     return math.inf
 
 
-def _beyond(room: Room, newest_first: list[Row[Any]]) -> list[int]:
+def _beyond(room: Room, newest_first: list[Any]) -> list[int]:
     """Of rows with an id and a size, those that do not fit."""
     surplus = []
     rows, size = room

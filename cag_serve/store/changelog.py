@@ -214,7 +214,7 @@ class ChangeLog:
             connection.execute(replicas.delete().where(replicas.c.id.in_(dead)))
         return next(id for id, seconds in still.items() if seconds < LEASE)
 
-    def _pulse_of(self, replica: Row[Any]) -> Pulse:
+    def _pulse_of(self, replica: Row[Any, Any]) -> Pulse:
         known = self._pulses.get(replica.id)
         if known and known.seen == replica.seen and replica.id != self._store.replica:
             return known

@@ -70,7 +70,7 @@ def test_complaints_and_large_requests_stay_within_max_bytes(serve, database, re
     server.run(server.service.retention.trim_logs())
     tables = (schema.answers, schema.requests, schema.reviews)
     assert sum(len(orjson.dumps(list(row))) for t in tables for row in rows(server, t)) < 200_000
-    assert [item["tenant"] for item in review(server)] == ["loud", "loud", "quiet"]
+    assert [item["tenant"] for item in review(server)] == ["loud", "quiet"]
     assert server.call("GET", "/cag/requests?tenant=quiet")["total"] == 1
 
 

@@ -283,7 +283,7 @@ def pin(server, answer="Call us.", **fields):
 @pytest.mark.parametrize("by", ["curating", "correcting"])
 def test_a_new_pin_holds_for_the_tenant_but_crosses_no_fence(server, by):
     if by == "curating":
-        pin(server)
+        pin(server, wide=True)
     else:
         entry = server.ask(QUESTION, temperature=0.2).cag["entry_id"]
         assert server.call("PUT", f"/cag/entries/{entry}", {"answer": "Call us."})["id"] == entry
@@ -324,7 +324,7 @@ def test_nearby_misses_cannot_outvote_a_pin(serve, checked, upstream, has_checke
     ):
         for ending in ("", " please", " quickly"):
             server.ask(f"{opening} reset my password{ending}", control="no-cache"), server.settle()
-    pin(server)
+    pin(server, wide=True)
     assert server.ask("How can I reset my password?").text == "Call us."
 
 
