@@ -158,4 +158,5 @@ def _announce(host: str, port: int) -> None:
             break
         except StartError:
             time.sleep(HEALTH_PAUSE)
-    print(f"cag_serve is serving on {url}/v1, with its dashboard at {url}/dashboard", flush=True)
+    places = f"  Chat       {url}/\n  Dashboard  {url}/dashboard"
+    print(f"cag_serve is serving on {url}/v1\n{places}", flush=True)

@@ -57,7 +57,7 @@ def hashed(secret: str) -> str:
 
 class Keys:
     def __init__(self, store: Store, changes: ChangeLog, clock: Callable[[], float]) -> None:
-        self.origins: set[str] = set()  # of all public keys
+        self.origins: set[str] = set()  # revoked keys' too, so that their pages can read the 401
         self._store = store
         self._changes = changes
         self._clock = clock
@@ -132,4 +132,4 @@ class Keys:
 
     def _keep(self, made: list[MadeKey]) -> None:
         self._by_digest = {key.digest: key for key in made}
-        self.origins = {origin for key in made for origin in key.terms.origins or ()}
+        self.origins |= {origin for key in made for origin in key.terms.origins or ()}

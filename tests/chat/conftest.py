@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+from tests.dashboard.conftest import browser, page  # noqa: F401
 from tests.harness import Server, Upstream, last_message, scripted
 
 PAGES = {

@@ -6,13 +6,14 @@ import { el, show } from "./dom.js";
 import * as entries from "./entries.js";
 import * as explain from "./explain.js";
 import * as fixes from "./fixes.js";
+import * as keys from "./keys.js";
 import * as overview from "./overview.js";
 import { empty } from "./parts.js";
 import * as requests from "./requests.js";
 import * as review from "./review.js";
 import { go, href, PERIODS, route } from "./route.js";
 
-const VIEWS = { overview, requests, explain, review, entries, fixes, documents };
+const VIEWS = { overview, requests, explain, review, entries, fixes, documents, keys };
 const EVERY = 5000; // ms
 const REST = 10; // times as long as a load took, so that a slow server is asked less often
 const LONGEST_REST = 15e3; // ms
