@@ -14,12 +14,13 @@ function answerOf(turn, { words, server, save }) {
     const source = sources[number - 1];
     if (!source) return null;
     cited.add(number);
-    const reveal = () => {
+    const reveal = (event) => {
+      event.preventDefault();
       shelf.open = true;
       items[number - 1].focus();
     };
     const anchor = source.url && link(source.url, String(number), location.href);
-    const mark = anchor instanceof Node ? anchor : el("button", { type: "button", onclick: reveal }, String(number));
+    const mark = anchor instanceof Node ? anchor : el("a", { href: "#", onclick: reveal }, String(number));
     return Object.assign(mark, { className: "citation", title: source.title, ariaLabel: `${words.source(number)}: ${source.title}` });
   }
 

@@ -6,8 +6,8 @@ const NEAR_THE_END = 60; // pixels; a reader who has scrolled further up is left
 
 class Conversation {
   /** `onRefusal(refusal, retry)` may give nodes to show in place of the usual apology. */
-  constructor({ words, server, greeting, name, onRefusal }) {
-    Object.assign(this, { words, server, greeting, name, onRefusal });
+  constructor({ words, server, greeting, name, onRefusal, namesCauses }) {
+    Object.assign(this, { words, server, greeting, name, onRefusal, namesCauses });
     this.turns = kept.get(name) ?? [];
     this.asking = null; // an AbortController, while an answer is under way
     this.log = el("div.log", { role: "log", ariaLabel: words.conversation, tabIndex: 0 });
@@ -98,7 +98,8 @@ class Conversation {
     console.warn(`cag_serve: ${refusal.message}`);
     if (reason === "tooLong") this.field.value ||= question;
     const again = reason !== "tooLong" && el("button", { type: "button", onclick: retry }, this.words.retry);
-    return el("div.trouble", { role: "alert" }, this.onRefusal(refusal, retry) ?? [el("p", this.words[reason]), again]);
+    const cause = this.namesCauses && el("p.quiet", refusal.message);
+    return el("div.trouble", { role: "alert" }, this.onRefusal(refusal, retry) ?? [el("p", this.words[reason]), cause, again]);
   }
 
   show(place, ...children) {

@@ -18,13 +18,8 @@ function keyOfThePage() {
   return given ?? kept.get("key");
 }
 
-/** The server's own page is an operator's too, so it asks for a key and names the cause. */
-function explain(refusal, retry) {
-  if (refusal.status !== 401) {
-    return refusal.status === 403 || refusal.status === 400 || refusal.status > 499
-      ? [el("p", words[refusal.reason]), el("p.quiet", refusal.message), el("button", { type: "button", onclick: retry }, words.retry)]
-      : null;
-  }
+function askForAKey(refusal, retry) {
+  if (refusal.status !== 401) return null;
   const field = el("input", { type: "password", placeholder: words.key, ariaLabel: words.key, autocomplete: "off", pattern: "[ -~]+", required: true });
   const onsubmit = (event) => {
     event.preventDefault();
@@ -42,7 +37,9 @@ function mount() {
     server,
     greeting: options.greeting ?? words.greeting,
     name: isThePage ? "turns" : `turns.${options.key}`,
-    onRefusal: isThePage ? explain : () => null,
+    // The server's own page is an operator's too.
+    onRefusal: isThePage ? askForAKey : () => null,
+    namesCauses: isThePage,
   });
   const launcher = !isThePage && iconButton("chat", words.open, () => toggle(true));
   const panel = el("section.panel", { role: isThePage ? "main" : "dialog", ariaLabel: title, hidden: true },
