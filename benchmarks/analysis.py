@@ -1,17 +1,22 @@
-"""What `cag-serve analyze` predicts from questions alone, beside what `replay` measures.
+"""What `cag-serve analyze` predicts from questions alone, beside the measured hit rate.
 
-python -m benchmarks.analysis DATA [tuning]
+python -m benchmarks.analysis DATA
 """
 
 import asyncio
 import random
 import sys
+import tempfile
 from pathlib import Path
 
-from benchmarks.data import shuffled
-from cag_serve.commands.forecast import CASES, Groups, forecast
+from benchmarks.data import lines, shuffled
+from benchmarks.logs import Log, bitext, helpdesk, xquad
+from cag_serve.commands.forecast import forecast
 from cag_serve.commands.logs import Row, read_log
-from cag_serve.commands.replay import embedder_for, replay, with_answers
+from cag_serve.commands.replay import embedder_for, with_answers, without_documents
+from cag_serve.commands.scratch import scratch_service
+from cag_serve.commands.stand_ins import LoggedAnswers
+from cag_serve.core.request import Request
 from cag_serve.settings import Settings
 
 ORDER_QUESTIONS = {
@@ -32,7 +37,7 @@ ORDER_QUESTIONS = {
     ],
 }
 ASKED_AGAIN = 0.15  # the share of questions about an earlier order
-FREELY_ANSWERED = ("Bitext", "XQuAD")
+FIELDS = ("question", "answer", "topic")
 
 
 def orders(count):
@@ -48,41 +53,57 @@ def orders(count):
     ]
 
 
-def facts(data):
-    """Many questions on each of a few subjects, which hardly ever share an answer."""
-    questions = shuffled(read_log(data / "xquad_en.questions.jsonl"))
-    return with_answers([Row(row.question, label=row.answer) for row in questions])
+def log_of(rows):
+    return Log([dict(zip(FIELDS, (row.question, row.answer, row.label))) for row in rows])
 
 
-def logs(data, tuning):
-    """One half of each sample. The estimate's constants were chosen on the other."""
-    samples = {
-        "BANKING77": with_answers(shuffled(read_log(data / "banking77.jsonl"))[:4000]),
-        "Bitext": shuffled(read_log(data / "bitext.jsonl")),
-        "Order numbers": orders(1000),
-        "CLINC150": with_answers(shuffled(read_log(data / "clinc150.jsonl"))[:3000], "oos"),
-        "XQuAD": facts(data),
-    }
+def labelled(path, count):
+    return log_of(with_answers(shuffled(read_log(path))[:count], "oos"))
+
+
+def by_topic(path):
+    return Log(shuffled([{name: row[name] for name in FIELDS} for row in lines(path)]))
+
+
+def logs(data, scratch):
+    """The constants were chosen on the first five kinds, and not on the last three."""
     return {
-        name: rows[: len(rows) // 2] if tuning else rows[len(rows) // 2 :]
-        for name, rows in samples.items()
+        "Help desk on cards": helpdesk(data, "cards"),
+        "BANKING77": labelled(data / "banking77.jsonl", 600),
+        "CLINC150": labelled(data / "clinc150.jsonl", 600),
+        "Bitext": bitext(data, part=slice(-600, None)),
+        "XQuAD": Log(xquad(data, scratch).rows[-595:]),
+        "Help desk on transfers": helpdesk(data, "transfers"),
+        "FastAPI's users": by_topic(data / "fastapi_questions.jsonl"),
+        "Order numbers": log_of(orders(300)),
     }
 
 
-def main(data, tuning):
-    settings = Settings()
-    with_checker, fixed, free = CASES
-    print("| Log | Requests | Case | Predicted | Replayed |\n|---|---|---|---|---|")
-    for name, rows in logs(data, tuning).items():
+async def measured(log, rows, settings, embedder):
+    """The hit rate, with the log's labels as the checker."""
+    engine = LoggedAnswers(log)
+    hits = 0
+    async with scratch_service(settings, engine, embedder=embedder, checker=engine) as service:
+        for row in rows:
+            engine.answers[row.question] = row.answer
+            reply = await service.router.answer(Request(row.messages))
+            hits += reply.outcome.cache in ("exact", "semantic")
+            await service.settle()
+    return hits / len(rows)
+
+
+def main(data, scratch):
+    checker = {"name": "labels", "qualify": False}
+    settings = without_documents(Settings.from_args({"checker": checker}))
+    print("| Log | Requests | Predicted | Measured |\n|---|---|---|---|")
+    for name, log in logs(data, scratch).items():
+        rows = [Row(row["question"], row["answer"]) for row in log.rows]
         embedder = embedder_for(rows, settings)
-        questions = [Row(row.question) for row in rows]
-        groups = Groups.of(questions, embedder)
-        for case in (with_checker, free if name in FREELY_ANSWERED else fixed):
-            predicted = forecast(questions, groups, case, settings, embedder).hit_rate
-            hits = asyncio.run(replay(rows, settings, embedder, case.checker)).tally.hits
-            cells = name, len(rows), case.name, f"{predicted:.1%}", f"{hits / len(rows):.1%}"
-            print("|", " | ".join(map(str, cells)), "|", flush=True)
+        low, high = forecast(rows, embedder, settings).hit_rate
+        rate = asyncio.run(measured(log, rows, settings, embedder))
+        print(f"| {name} | {len(rows)} | {low:.0%} to {high:.0%} | {rate:.1%} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), "tuning" in sys.argv[2:])
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(sys.argv[1]), Path(folder))

@@ -272,9 +272,12 @@ def analyze(
     config: Config = None,
     seconds: Annotated[float, Option(min=0, help="What one generation takes.")] = 2.0,
     cost: Annotated[float, Option(min=0, help="What one generation costs.")] = 0.002,
+    check_cost: Annotated[
+        float | None, Option(min=0, help="What one check costs.  [default: by the config's prices]")
+    ] = None,
     limit: Annotated[int, Option(min=1, help="How many requests to predict on.")] = 20_000,
 ) -> None:
-    """Report how repetitive a log is, as one HTML page."""
+    """Predict a log's hits and saving from its questions alone, as one HTML page."""
     from cag_serve.commands.logs import Columns, read_log
 
     rows = read_log(log, Columns(column))
@@ -282,7 +285,7 @@ def analyze(
     make_way_for(out, log, config)
     from cag_serve.commands.analyze import analyze
 
-    analyze(rows, log.name, settings_from(config), seconds, cost, limit, out)
+    analyze(rows, log.name, settings_from(config), seconds, cost, limit, out, check_cost)
 
 
 @app.command()

@@ -1,24 +1,26 @@
-"""How repetitive is a log? Predicted hit rates, savings, groups and top questions, on one page."""
+"""How repetitive is a log? A range of hits, the net saving, groups and top questions, on one page."""
 
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, FileSystemLoader
 from rich.console import Console
-from rich.progress import Progress
 from sklearn.manifold import TSNE
 
 from cag_serve.cache.scope import normalise
-from cag_serve.commands.forecast import CASES, Groups, forecast
+from cag_serve.commands.forecast import Range, forecast, usual_check_cost, vectors_of
 from cag_serve.commands.logs import Row
+from cag_serve.commands.pages import write_page
 from cag_serve.commands.replay import embedder_for
+from cag_serve.core.vectors import Vectors, leaders
 from cag_serve.settings import Settings
 
+GROUPED = (
+    0.75  # the cosine to a group's first question, and to no other, so that groups do not chain
+)
 MAPPED = 1500
 FEWEST_MAPPED = 10
-CAPACITIES = (10, 100, 1000, 10_000)
 
 
 def analyze(
@@ -29,42 +31,48 @@ def analyze(
     cost: float,
     limit: int,
     out: Path,
+    check_cost: float | None = None,
 ) -> None:
     rows = log[:limit]
-    cases = [case for case in CASES if settings.checker or case.checker == "none"]
-    with Progress(console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("Predicting", total=len(rows) * len(cases))
+    counts = Counter(normalise(row.question) for row in rows)
+    if check_cost is None:
+        check_cost = usual_check_cost(settings, cost)
+    with Console(stderr=True).status("Reading the questions"):
         embedder = embedder_for(rows, settings)
-        groups = Groups.of(rows, embedder)
-        forecasts = [
-            forecast(rows, groups, case, settings, embedder, lambda: progress.advance(task))
-            for case in cases
-        ]
-    numbers = groups.numbers(cases[0].cosine)
-    counts = Counter(normalise(row.question) for row in log)
-    repeats = 1 - len({repr((row.before, normalise(row.question))) for row in log}) / len(log)
-    pages = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
-    page = pages.get_template("analysis.html").render(
+        predicted = forecast(rows, embedder, settings)
+        questions = [question for question, _ in counts.most_common() if embedder.reads(question)]
+        vectors = vectors_of(questions, embedder)
+        numbers = leaders(vectors, [GROUPED])[GROUPED]
+        points = _map(questions, vectors, numbers)
+    saving = predicted.saving(cost, check_cost)
+    write_page(
+        out,
+        "analysis.html",
         name=name,
-        requests=len(log),
+        logged=len(log),
         distinct=len(counts),
-        repeats=repeats,
-        replayed=len(rows),
-        unread=len({normalise(row.question) for row in rows}) - len(groups.questions),
-        forecasts=forecasts,
-        capacities=[size for size in CAPACITIES if size < len(rows)],
+        forecast=predicted,
+        saving=_money(saving),
         seconds=seconds,
         cost=cost,
+        check_cost=check_cost,
         top=counts.most_common(25),
-        groups=_described(groups.questions, numbers, counts),
-        points=_map(groups, numbers),
+        groups=_described(questions, numbers, counts),
+        points=points,
     )
-    out.write_text(page, encoding="utf-8")
-    print(f"{len(log)} requests, {len(counts)} distinct. Exact repeats are {repeats:.1%} of them.")
-    print("Predicted hit rate" + (f" of the first {limit}:" if len(log) > limit else ":"))
-    for each in forecasts:
-        print(f"  {each.case.name:<28}{each.hit_rate:6.1%}")
-    print(f"The report is in {out}.")
+    low, high = predicted.hit_rate
+    requests = f"The first {limit} requests" if len(log) > limit else f"{len(rows)} requests"
+    repeats = predicted.repeats / len(rows)
+    print(f"{requests}, {len(counts)} distinct. Exact repeats are {repeats:.1%} of them.")
+    print(f"Predicted hit rate: {low:.0%} to {high:.0%}.")
+    print(f"Net saving: {_money(saving)} of {len(rows) * cost:,.2f}, after paying for checks.")
+    if predicted.unread:
+        print(f"The embedder cannot read {predicted.unread} questions, which widens the range.")
+    print(f"The report is in {out}. To measure, with your model and documents: cag-serve eval.")
+
+
+def _money(amounts: Range) -> str:
+    return "{:z,.2f} to {:z,.2f}".format(*amounts)
 
 
 def _described(
@@ -74,25 +82,23 @@ def _described(
     for question, number in zip(questions, numbers):
         members[number].append(question)
     described: list[dict[str, Any]] = [
-        {
-            "id": number,
-            "requests": sum(counts[question] for question in wordings),
-            "wordings": sorted(wordings, key=lambda question: -counts[question]),
-        }
+        {"id": number, "requests": sum(map(counts.__getitem__, wordings)), "wordings": wordings}
         for number, wordings in members.items()
         if len(wordings) > 1
     ]
     return sorted(described, key=lambda group: -group["requests"])
 
 
-def _map(groups: Groups, numbers: list[int]) -> list[tuple[float, float, int, str]]:
+def _map(
+    questions: list[str], vectors: Vectors, numbers: list[int]
+) -> list[tuple[float, float, int, str]]:
     """A question that is in no group has the number -1."""
-    if len(groups.questions) < FEWEST_MAPPED:
+    if len(questions) < FEWEST_MAPPED:
         return []
     sizes = Counter(numbers)
     numbers = [number if sizes[number] > 1 else -1 for number in numbers]
     shown = np.random.default_rng(0).permutation(len(numbers))[:MAPPED]
     layout = TSNE(perplexity=min(30, len(shown) / 4), max_iter=500, random_state=0)
-    places = layout.fit_transform(groups.vectors[shown])
+    places = layout.fit_transform(vectors[shown])
     places = (places - places.min(0)) / (np.ptp(places, axis=0) + 1e-9)
-    return [(x, y, numbers[i], groups.questions[i]) for (x, y), i in zip(places.tolist(), shown)]
+    return [(x, y, numbers[i], questions[i]) for (x, y), i in zip(places.tolist(), shown)]

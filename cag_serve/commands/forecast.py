@@ -1,135 +1,117 @@
-"""Predicts hit rates from questions alone, by replaying them with answers that are made up."""
+"""Bounds the hits and the saving from questions alone, by how near each lies to earlier ones."""
 
-import asyncio
 import re
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
 
 from cag_serve.cache.scope import normalise
 from cag_serve.commands.logs import Row
-from cag_serve.commands.options import StandIn
-from cag_serve.commands.replay import Replayed, replay, with_answers
-from cag_serve.commands.stand_ins import TENANT
+from cag_serve.commands.stand_ins import TENANT, USUAL_ANSWER_TOKENS
 from cag_serve.core.vectors import BLOCK, Vectors
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.settings import Settings
 
+# Cosines. benchmarks/analysis.py sets the range that they give beside measured hit rates.
+RELATED = 0.45  # to the nearest earlier question; a checker passes next to nothing below it
+CLOSE = 0.75  # the same, where there is no checker
+REWORDING = 0.9
+CROWDED = 0.6  # to each of CROWD earlier questions, so that it is a common need
+CROWD = 5
+PASSED = 2 / 3  # the least share of rewordings and common needs that a real checker passes
 
-@dataclass(frozen=True, slots=True)
-class Case:
-    name: str
-    meaning: str
-    checker: StandIn
-    cosine: float  # from which a question is given the answer of the nearest earlier one
-
-
-# benchmarks/analysis.py sets each beside the replay that it predicts.
-CASES = (
-    Case(
-        "With a checker",
-        "The default. A cheap model passes or refuses each stored answer, and never errs.",
-        StandIn.labels,
-        cosine=0.6,
-    ),
-    Case(
-        "No checker, fixed answers",
-        "Questions that mean the same get the same text, as from an FAQ.",
-        StandIn.none,
-        cosine=0.7,
-    ),
-    Case(
-        "No checker, free answers",
-        "Each answer is worded anew, so only close rewordings hit.",
-        StandIn.none,
-        cosine=0.9,
-    ),
-)
+CHECK_TOKENS = 500
+PASSAGE_TOKENS = 1300  # in the prompt of an answer from documents
+_PARTICULAR = re.compile(r"\d+|(?<!\S)[^\s@]+@\w[\w.]*\w")
 
 
-@dataclass(frozen=True, slots=True)
-class Groups:
-    """Distinct questions, in the order in which they came."""
-
-    questions: list[str]  # those that the embedder reads
-    vectors: Vectors
-    nearest: list[tuple[int, float]]  # for each, the place and cosine of the nearest earlier one
-
-    @classmethod
-    def of(cls, rows: list[Row], embedder: Embedder) -> "Groups":
-        distinct = dict.fromkeys(normalise(row.question) for row in rows)
-        questions = list(filter(embedder.reads, distinct))
-        vectors = np.array([embedder.vector(question, tenant=TENANT) for question in questions])
-        nearest: list[tuple[int, float]] = []
-        for start in range(0, len(questions), BLOCK):
-            block = np.tril(vectors[start : start + BLOCK] @ vectors[: start + BLOCK].T, start - 1)
-            nearest += zip(block.argmax(1).tolist(), block.max(1).tolist())
-        return cls(questions, vectors, nearest)
-
-    def numbers(self, least: float) -> list[int]:
-        """Each question's group, where a cosine of `least` joins two."""
-        numbers: list[int] = []
-        for place, (earlier, cosine) in enumerate(self.nearest):
-            numbers.append(numbers[earlier] if cosine >= least else place)
-        return numbers
+class Range(NamedTuple):
+    low: float
+    high: float
 
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    case: Case
-    rows: list[Row]
-    replayed: Replayed
+    requests: int
+    repeats: int  # exact ones
+    hits: Range
+    checks: int  # at the most
+    unread: int  # new questions that the embedder cannot read
 
     @property
-    def hit_rate(self) -> float:
-        return self.replayed.tally.hits / len(self.rows)
+    def hit_rate(self) -> Range:
+        return Range(*(hits / self.requests for hits in self.hits))
 
-    @property
-    def miss_reasons(self) -> Counter[str]:
-        return Counter(filter(None, self.replayed.misses))
-
-    def hit_rate_within(self, capacity: int) -> float:
-        """Of the hits whose answer is among those used last."""
-        recent: LRUCache[str | None, bool] = LRUCache(capacity)
-        hits = 0
-        for row, miss in zip(self.rows, self.replayed.misses):
-            hits += miss is None and (row.label in recent or len(recent) < capacity)
-            recent[row.label] = True
-        return hits / len(self.rows)
+    def saving(self, cost: float, check_cost: float) -> Range:
+        """Net of checks."""
+        return Range(*(hits * cost - self.checks * check_cost for hits in self.hits))
 
 
-def forecast(
-    rows: list[Row],
-    groups: Groups,
-    case: Case,
-    settings: Settings,
-    embedder: Embedder,
-    advance: Callable[[], None] = lambda: None,
-) -> Forecast:
-    made_up = _with_made_up_answers(rows, groups, case)
-    run = replay(made_up, settings, embedder, case.checker, advance=advance)
-    return Forecast(case, made_up, asyncio.run(run))
+def forecast(rows: list[Row], embedder: Embedder, settings: Settings) -> Forecast:
+    askings: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        askings[repr(row.before), normalise(row.question)].append(row)
+    repeats = len(rows) - len(askings)
+    if not settings.cache.semantic:
+        return Forecast(len(rows), repeats, Range(repeats, repeats), checks=0, unread=0)
+
+    new = [same[0] for same in askings.values() if embedder.reads(normalise(same[0].question))]
+    unread = len(askings) - len(new)
+    # An answer may or may not outlast its conversation, but never its system prompt.
+    nearest, _ = _nearness(new, embedder, [repr(row.instructions) for row in new])
+    twin, crowd = _nearness(new, embedder, [repr(row.before) for row in new])
+    if settings.checker is None:
+        most = repeats + int(np.sum(nearest >= CLOSE))
+        return Forecast(len(rows), repeats, Range(repeats, most), checks=0, unread=unread)
+
+    likely = int(np.sum((twin >= REWORDING) | (crowd >= CROWDED)))
+    possible = int(np.sum(nearest >= RELATED)) + max(unread - 1, 0)
+    first_reuses = sum(len(same) > 1 for same in askings.values())
+    hits = Range(repeats + PASSED * likely, repeats + possible)
+    audits = round(settings.cache.audit_rate * hits.high)
+    return Forecast(len(rows), repeats, hits, possible + first_reuses + audits, unread)
 
 
-def _with_made_up_answers(rows: list[Row], groups: Groups, case: Case) -> list[Row]:
-    """Each repeats its asker's order number or address, as a real one would."""
-    group_of = dict(zip(groups.questions, groups.numbers(case.cosine)))
+def usual_check_cost(settings: Settings, cost: float) -> float:
+    """By the two models' prices, where a generation costs `cost`."""
+    read = PASSAGE_TOKENS if settings.knowledge.expects_documents else CHECK_TOKENS
+    generation = settings.model.prices.of(read, USUAL_ANSWER_TOKENS)
+    return (
+        cost * settings.checker_model().prices.of(CHECK_TOKENS, 1) / generation if generation else 0
+    )
+
+
+def vectors_of(questions: list[str], embedder: Embedder) -> Vectors:
+    vectors = [embedder.vector(question, tenant=TENANT) for question in questions]
+    return np.array(vectors, np.float32).reshape(len(questions), embedder.width)
+
+
+def _nearness(rows: list[Row], embedder: Embedder, scopes: list[str]) -> tuple[Vectors, Vectors]:
+    """For each row, its cosine to the nearest earlier one that may serve it, and to the CROWDth."""
     questions = [normalise(row.question) for row in rows]
-    particulars = {question: _particulars(question) for question in set(questions)}
-    labelled = [
-        replace(
-            row, answer=None, label=repr([group_of.get(question, question), particulars[question]])
-        )
-        for row, question in zip(rows, questions)
-    ]
-    return [
-        replace(row, answer=" ".join([str(row.answer), *particulars[question]]))
-        for row, question in zip(with_answers(labelled), questions)
-    ]
+    vectors = vectors_of(questions, embedder)
+    found = np.zeros((len(rows), 2), np.float32)
+    for start, may_serve in _eligible(questions, scopes):
+        cosines = (vectors[start : start + BLOCK] @ vectors[: start + BLOCK].T) * may_serve
+        cosines = np.pad(cosines, ((0, 0), (CROWD, 0)))
+        found[start : start + BLOCK] = np.partition(cosines, (-1, -CROWD))[:, (-1, -CROWD)]
+    return found[:, 0], found[:, 1]
 
 
-def _particulars(question: str) -> list[str]:
-    return sorted(set(re.findall(r"\d+|\S+@\w[\w.]*\w", question)))
+def _eligible(questions: list[str], scopes: list[str]) -> Iterator[tuple[int, np.ndarray]]:
+    """By blocks. An answer is likely to repeat its own question's order number or address."""
+    particulars = [" ".join(sorted(set(_PARTICULAR.findall(each)))) for each in questions]
+    is_general = np.array([not each for each in particulars], bool)
+    particular, scope = _numbered(particulars), _numbered(scopes)
+    for start in range(0, len(questions), BLOCK):
+        asked, stored = slice(start, start + BLOCK), slice(start + BLOCK)
+        fits = is_general[stored] | (particular[asked, None] == particular[stored])
+        yield start, np.tril(fits & (scope[asked, None] == scope[stored]), start - 1)
+
+
+def _numbered(texts: list[str]) -> np.ndarray:
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(text, len(numbers)) for text in texts])

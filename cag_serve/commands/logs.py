@@ -34,11 +34,15 @@ class Row:
     def messages(self) -> list[Message]:
         return [*self.before, {"role": "user", "content": self.question}]
 
+    @property
+    def instructions(self) -> list[Message]:
+        return [turn for turn in self.before if turn["role"] in ("system", "developer")]
+
     def under(self, system: str | None) -> "Row":
         """With this system prompt in place of its own."""
         if not system:
             return self
-        turns = [turn for turn in self.before if turn["role"] not in ("system", "developer")]
+        turns = [turn for turn in self.before if turn not in self.instructions]
         return replace(self, before=[{"role": "system", "content": system}, *turns])
 
 

@@ -106,7 +106,6 @@ class Replayed:
     tally: Tally
     truth: Truth
     statistics: dict[str, Any]
-    misses: list[str | None]  # for each request, why it missed; None for a hit
 
 
 async def replay(
@@ -123,7 +122,6 @@ async def replay(
     truth = Truth(rows, embedder)
     engine = LoggedAnswers(truth)
     tally = Tally()
-    misses = []
     settings, checker = _with_checker(without_documents(settings), stand_in, truth)
     async with scratch_service(settings, engine, lambda: now, embedder, checker) as service:
         for row in rows:
@@ -133,14 +131,12 @@ async def replay(
             reply = await service.router.answer(request)
             served = "".join(delta.text for delta in reply.ready)
             tally.count(reply.outcome.cache, truth(row, served), reply.outcome.checked)
-            is_a_hit = reply.outcome.cache in ("exact", "semantic")
-            misses.append(None if is_a_hit else reply.outcome.reason or reply.outcome.cache)
             await service.settle()
             advance()
         statistics = await service.statistics.report()
     tally.generations = engine.calls
     tally.checks = statistics["checker"]["checks"]
-    return Replayed(tally, truth, statistics, misses)
+    return Replayed(tally, truth, statistics)
 
 
 def _with_checker(
