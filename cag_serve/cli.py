@@ -1,5 +1,6 @@
 """The `cag-serve` command. Each subcommand imports what it needs, so that --help is instant."""
 
+import io
 import random
 import sys
 from pathlib import Path
@@ -23,6 +24,8 @@ class Commands(typer.Typer):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         show_progress()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not end a run
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().__call__(*args, **kwargs)
         except StartError as error:

@@ -67,7 +67,10 @@ def analyze(
     print(f"Predicted hit rate: {low:.0%} to {high:.0%}.")
     print(f"Net saving: {_money(saving)} of {len(rows) * cost:,.2f}, after paying for checks.")
     if predicted.unread:
-        print(f"The embedder cannot read {predicted.unread} questions, which widens the range.")
+        print(
+            f"The embedder cannot read {predicted.unread} questions, which widens the range."
+            " For other scripts than Latin, try --config configs/multilingual.yaml."
+        )
     print(f"The report is in {out}. To measure, with your model and documents: cag-serve eval.")
 
 

@@ -16,12 +16,13 @@ from cag_serve.encoders.embedder import Embedder
 from cag_serve.settings import Settings
 
 # Cosines. benchmarks/analysis.py sets the range that they give beside measured hit rates.
-RELATED = 0.45  # to the nearest earlier question; a checker passes next to nothing below it
+RELATED = 0.35  # to the nearest earlier question; a checker passes next to nothing below it
 CLOSE = 0.75  # the same, where there is no checker
 REWORDING = 0.9
 CROWDED = 0.6  # to each of CROWD earlier questions, so that it is a common need
 CROWD = 5
 PASSED = 2 / 3  # the least share of rewordings and common needs that a real checker passes
+LOOKALIKES = 0.06  # of new questions: as many seem so in a log that never repeats itself
 
 CHECK_TOKENS = 500
 PASSAGE_TOKENS = 1300  # in the prompt of an answer from documents
@@ -67,7 +68,8 @@ def forecast(rows: list[Row], embedder: Embedder, settings: Settings) -> Forecas
         most = repeats + int(np.sum(nearest >= CLOSE))
         return Forecast(len(rows), repeats, Range(repeats, most), checks=0, unread=unread)
 
-    likely = int(np.sum((twin >= REWORDING) | (crowd >= CROWDED)))
+    alike = int(np.sum((twin >= REWORDING) | (crowd >= CROWDED)))
+    likely = max(alike - LOOKALIKES * len(new), 0)
     possible = int(np.sum(nearest >= RELATED)) + max(unread - 1, 0)
     first_reuses = sum(len(same) > 1 for same in askings.values())
     hits = Range(repeats + PASSED * likely, repeats + possible)
