@@ -14,7 +14,6 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.data import shuffled
-from cag_serve.agent.synthesis import MANNER
 from cag_serve.knowledge.files import SourceFiles
 from cag_serve.settings import Settings
 from tests.harness import RayServer, Upstream, last_message, scripted
@@ -37,7 +36,7 @@ def questions_about(chunks):
 def answer(body):
     text, prompt = Upstream.distinct(body), last_message(body)
     generated[prompt.rpartition("Question: ")[2]].append(text)
-    evidence = re.split(f"\n\n(?:Most relevant: |{MANNER})", prompt)[0]
+    evidence = prompt.rpartition("\n\nQuestion: ")[0]
     passages = [tuple(part.split("\n", 1)) for part in re.split(r"\n\n\[\d\] ", evidence)[1:]]
     assert all(passage in old or passage in new for passage in passages)
     rests_on_old_text[text] = not all(passage in new for passage in passages)

@@ -210,7 +210,6 @@ class Service:
             self.library.retriever,
             self.store,
             self.embedder,
-            matching.fingerprints,
             self.counters,
             self.clock,
             self.workers,

@@ -23,6 +23,7 @@ class Attempt:
     tools: dict[str, Tool]
     report: Callable[[str], None]
     may_record: Callable[[], bool]  # its user may be erased while it runs
+    edition: str = ""  # the versions that the conversation names, for every search
     origin: str = "direct"
     confidence: float | None = None  # in the plan, if it was reused
     results: list[Result] = field(default_factory=list)

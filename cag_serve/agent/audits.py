@@ -58,7 +58,9 @@ class PlanAudits:
 def _unattended(reused: Attempt) -> Attempt:
     controls = replace(reused.request.controls, unattended=True, fresh_plan=True, write=False)
     request = replace(reused.request, controls=controls, actions=[])
-    return Attempt(request, reused.slots, reused.tools, lambda progress: None, lambda: False)
+    return Attempt(
+        request, reused.slots, reused.tools, lambda progress: None, lambda: False, reused.edition
+    )
 
 
 def _best_of(result: Result) -> str:

@@ -43,12 +43,18 @@ class Calls:
         request = attempt.request
         access = _access(step, request)
         context = (request.question, *(chunk.id for chunk in earlier)) if earlier else ()
-        key = (_key(step, attempt), context, access.collections, self._last_change(access))
+        key = (
+            _key(step, attempt),
+            context,
+            attempt.edition,
+            access.collections,
+            self._last_change(access),
+        )
         if known := self._recall(key, step, attempt):
             return known
         query = PLACEHOLDER.sub(" ", str(step.arguments["query"])).strip()
         searches = await self.workers.for_misses.run(
-            hops.search, self.retriever, query, request.question, earlier, access
+            hops.search, self.retriever, query, request.question, earlier, access, attempt.edition
         )
         return self._remember(key, Result(step, searches=searches), attempt)
 

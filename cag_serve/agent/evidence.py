@@ -1,31 +1,60 @@
 """What a miss has gathered to answer from."""
 
 from dataclasses import dataclass, field
-from itertools import chain, zip_longest
 
 from cag_serve.knowledge.documents import Chunk
-from cag_serve.knowledge.retrieval import NOTHING, Found
+from cag_serve.knowledge.ranking import SPREAD, Selection
+from cag_serve.knowledge.retrieval import ANY_SCORE, Found
+
+OF_A_FURTHER_SEARCH = 2  # chunks
+NEARLY_AS_GOOD = 0.06  # a new chunk this far below what an answer rests on may still change it
 
 
 @dataclass(slots=True)
 class Evidence:
     searches: dict[str, Found] = field(default_factory=dict)  # by query
+    room: int = 0  # in tokens
+    edition: str = ""  # the documents' versions that the conversation names
     tool_results: list[str] = field(default_factory=list)
     tokens: int = 0  # spent on the way
     version: int = 0  # of the knowledge, when the gathering began
-    chunks: list[Chunk] = field(default_factory=list)  # those that the model is given
-    kind: str | None = None  # of a message that is no question to the documents
 
     @property
     def first_search(self) -> Found | None:
         return next(iter(self.searches.values()), None)
 
     @property
-    def best_relevance(self) -> float:
-        return max((found.best for found in self.searches.values()), default=NOTHING)
+    def notes(self) -> list[str]:
+        """What the model is told after the chunks."""
+        return [*(self.first_search.notes if self.first_search else ()), *self.tool_results]
 
-    def best_chunks(self, limit: int) -> list[Chunk]:
-        """Each search's best first, then each one's second."""
-        rankings = [found.chunks for found in self.searches.values()]
-        in_turns = chain.from_iterable(zip_longest(*rankings))
-        return list(dict.fromkeys(chunk for chunk in in_turns if chunk))[:limit]
+    def chunks(self) -> list[Chunk]:
+        """Those that the model is given, the best first. Each further search gets its best in."""
+        first, *further = list(self.searches.values()) or [Found({})]
+        selection = Selection(self.room)
+        for chunk in first.chunks[: first.essential]:
+            selection.add(chunk, first.scores[chunk])
+        for place in range(OF_A_FURTHER_SEARCH):
+            take = selection.offer if place else selection.add
+            for found in further:
+                for chunk in found.chunks[place : place + 1]:
+                    take(chunk, found.scores[chunk])
+        for chunk, score in first.scores.items():
+            selection.offer(chunk, score)
+        return list(selection.scores)
+
+    def floors(self, used: list[str] | None = None) -> list[tuple[str, float]]:
+        """Each query, with the score from which a new chunk outdates the answer.
+
+        Of an answer that `used` some chunks, that is near theirs. Else any that is found does.
+        """
+        floors = []
+        for query, found in self.searches.items():
+            floor = found.best - SPREAD if found.scores else ANY_SCORE
+            if used is not None and found.scores:
+                scores = [score for chunk, score in found.scores.items() if chunk.id in used]
+                if found is not self.first_search:
+                    scores = scores[:1]
+                floor = max(floor, min(scores, default=found.best) - NEARLY_AS_GOOD)
+            floors.append((query, floor))
+        return floors

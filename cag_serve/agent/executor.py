@@ -89,7 +89,7 @@ class Executor:
         asking = Request.asking(
             question, tenant=request.tenant, max_tokens=FACT_TOKENS, purpose="plan"
         )
-        prompt = synthesis.prompt(asking, result.chunks[:FACT_CHUNKS])
+        prompt = synthesis.bare_prompt(asking, result.chunks[:FACT_CHUNKS])
         choice, usage = await complete(self.engine, prompt)
         before_citation = choice.text.partition("[")[0]
         return before_citation.strip().rstrip("."), usage.total

@@ -1,81 +1,50 @@
 """A search that builds on an earlier one, by following the names that it brought up."""
 
-from dataclasses import dataclass
-
 from cag_serve.agent.slots import names_in
 from cag_serve.knowledge.documents import Access, Chunk
-from cag_serve.knowledge.retrieval import Found, Retriever, Unread
+from cag_serve.knowledge.queries import in_edition
+from cag_serve.knowledge.retrieval import Found, Retriever
 from cag_serve.text.words import search_terms, sentences, stem, words
 
 FOLLOWED = 2  # earlier chunks
 LEADS = 8  # names in each
-READ = 4  # chunks that those names lead to, by the reranker
-NAMED_BY_TITLE = 6.0  # logits for a document that is about the very name
-
-
-@dataclass(frozen=True, slots=True)
-class _Lead:
-    unread: Unread
-    bonus: float
-    query: str
-
-
-@dataclass(frozen=True, slots=True)
-class _Candidate:
-    chunk: Chunk
-    score: float
-    query: str
+NAMED_BY_TITLE = 0.1  # added to the score of a document that is about the very name
 
 
 def search(
-    retriever: Retriever, query: str, question: str, earlier: list[Chunk], access: Access
+    retriever: Retriever,
+    query: str,
+    question: str,
+    earlier: list[Chunk],
+    access: Access,
+    edition: str,
 ) -> dict[str, Found]:
     """What each search that was made found. With no earlier chunks there is one."""
-    if not earlier:
-        return _first_hop(retriever, query, access)
     searches: dict[str, Found] = {}
     for chunk in earlier[:FOLLOWED]:
-        if candidates := _candidates(retriever, query, question, chunk, access):
-            searches[candidates[0].query] = _best(candidates, retriever.top_k)
-    return searches or {query or question: retriever.search(query or question, access)}
+        # The query says what to ask of each name; the question makes up for a vague one.
+        open_part = in_edition(_left_open(f"{question} {query}", chunk), edition)
+        searches |= _follow(retriever, _leads(question, chunk), open_part, chunk, access)
+    plain = in_edition(query or question, edition)
+    return searches or {plain: retriever.search(plain, access)}
 
 
-def _first_hop(retriever: Retriever, query: str, access: Access) -> dict[str, Found]:
-    """It may say nothing of what is finally asked, so its first name is tried alone too."""
-    found = retriever.search(query, access)
-    names = names_in(query)
-    if found.chunks or not names:
-        return {query: found}
-    return {names[0]: retriever.search(names[0], access)}
-
-
-def _candidates(
-    retriever: Retriever, query: str, question: str, chunk: Chunk, access: Access
-) -> list[_Candidate]:
-    """What other documents say of the names in `chunk`, the best first."""
-    # The query says what to ask of each name; the question makes up for a vague one.
-    open_part = _left_open(f"{question} {query}", chunk)
+def _follow(
+    retriever: Retriever, names: list[str], open_part: str, chunk: Chunk, access: Access
+) -> dict[str, Found]:
+    """What other documents say of the names in `chunk`, under the query that found the best."""
     leads = []
-    for name in _leads(question, chunk):
-        asked = f"{name} {open_part}"
-        for unread in retriever.about(name, asked, access, but=chunk.document):
-            bonus = NAMED_BY_TITLE if _is_titled(unread.chunk, name) else 0.0
-            leads.append(_Lead(unread, bonus, asked))
-    leads.sort(key=lambda lead: lead.unread.promise + lead.bonus, reverse=True)
-    candidates = [
-        _Candidate(lead.unread.chunk, lead.unread.relevance() + lead.bonus, lead.query)
-        for lead in leads[:READ]
-    ]
-    return sorted(candidates, key=lambda candidate: candidate.score, reverse=True)
-
-
-def _best(candidates: list[_Candidate], limit: int) -> Found:
+    for name in names:
+        query = f"{name} {open_part}"
+        for other, score in retriever.about(name, query, access, but=chunk.document).items():
+            leads.append((score + NAMED_BY_TITLE * _is_titled(other, name), other, query))
+    if not leads:
+        return {}
+    leads.sort(key=lambda lead: -lead[0])
     scores: dict[Chunk, float] = {}
-    for candidate in candidates:
-        scores.setdefault(candidate.chunk, candidate.score)
-    chunks = list(scores)[:limit]
-    floor = scores[chunks[-1]] - NAMED_BY_TITLE
-    return Found(chunks, [scores[chunk] for chunk in chunks], floor)
+    for score, other, _ in leads:
+        scores.setdefault(other, score - NAMED_BY_TITLE)  # no more than a search would give it
+    return {leads[0][2]: Found(scores)}
 
 
 def _is_titled(chunk: Chunk, name: str) -> bool:

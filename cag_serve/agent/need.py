@@ -7,12 +7,12 @@ from cag_serve.agent.evidence import Evidence
 from cag_serve.agent.slots import Slots, slots_of
 from cag_serve.agent.templates import Template
 from cag_serve.agent.tools import CALCULATOR, Tool, added_tools
-from cag_serve.knowledge.relevance import CONVINCING
 from cag_serve.text.numbers import with_digits
 from cag_serve.text.words import HAN, search_terms
 
 LONGEST = 1000  # characters; a longer message is material, not a question to take apart
 MIN_TERMS = 5
+CONVINCING = 0.9  # a score
 ENOUGH_COVERED = 0.8  # of the question's terms, by the best chunk
 
 _SECOND_CLAUSE = re.compile(r"^(\S+\s+){3,}?(that|which|who|whose|whom|where|and then)\b")
@@ -73,6 +73,6 @@ def _has_an_uncovered_part(slots: Slots, evidence: Evidence) -> bool:
         return covered != terms
     return (
         len(covered) / len(terms) < ENOUGH_COVERED
-        and found.scores[0] < CONVINCING
+        and found.best < CONVINCING
         and len(terms) + len(slots.entities) > MIN_TERMS
     )

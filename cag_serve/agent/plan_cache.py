@@ -16,8 +16,6 @@ from cag_serve.core.ids import is_erased, new_id
 from cag_serve.core.vectors import Vectors
 from cag_serve.core.workers import Workers
 from cag_serve.encoders.embedder import Embedder
-from cag_serve.matching import guards
-from cag_serve.matching.fingerprint import Fingerprinter
 from cag_serve.store.schema import plans
 from cag_serve.store.store import Store, rows_with
 from cag_serve.store.vectors import VectorIndex
@@ -33,14 +31,12 @@ class PlanCache:
         self,
         store: Store,
         embedder: Embedder,
-        fingerprints: Fingerprinter,
         ttl: float,
         clock: Callable[[], float],
         workers: Workers,
     ) -> None:
         self._store = store
         self._embedder = embedder
-        self._fingerprints = fingerprints
         self._ttl = ttl
         self._clock = clock
         self._workers = workers
@@ -125,11 +121,7 @@ class PlanCache:
             return False
         queries = " ".join(text for step in steps for text in step.texts)
         taken = set(search_terms(queries)) & set(search_terms(kept.question))
-        if not taken <= set(search_terms(slots.question)):
-            return False
-        known = self._fingerprints.of(kept.question, tenant=kept.tenant)
-        asked = self._fingerprints.of(slots.question, tenant=kept.tenant)
-        return not guards.conflict(known, asked)
+        return taken <= set(search_terms(slots.question))
 
     def _add(
         self,

@@ -34,7 +34,6 @@ from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access
 from cag_serve.knowledge.invalidation import Invalidation
 from cag_serve.knowledge.retrieval import Retriever
-from cag_serve.matching.fingerprint import Fingerprinter
 from cag_serve.settings import Settings
 from cag_serve.store.counters import Counters
 from cag_serve.store.store import Store
@@ -51,7 +50,6 @@ class Planning:
         retriever: Retriever,
         store: Store,
         embedder: Embedder,
-        fingerprints: Fingerprinter,
         counters: Counters,
         clock: Callable[[], float],
         workers: Workers,
@@ -60,7 +58,7 @@ class Planning:
         self.settings = agent
         self.tasks = Tasks()
         self.tools = load_tools(agent.tools)
-        self.cache = PlanCache(store, embedder, fingerprints, agent.plan_ttl, clock, workers)
+        self.cache = PlanCache(store, embedder, agent.plan_ttl, clock, workers)
         self._knowledge = knowledge
         self._retriever = retriever
         self._counters = counters
@@ -136,7 +134,8 @@ class Planning:
         if not may_search and not request.actions:
             tools.pop(SEARCH.name, None)
         may_record = partial(self._knowledge.may_record, request, evidence.version)
-        attempt = Attempt(request, slots_of(request.question), tools, report, may_record)
+        slots = slots_of(request.question)
+        attempt = Attempt(request, slots, tools, report, may_record, evidence.edition)
         # The planner still sees a tool that is withheld, so that its plan shows what is missing.
         acting = (tool for tool in tools.values() if not tool.read_only)
         if request.controls.unattended and any(mentions(request.question, t) for t in acting):
@@ -164,7 +163,13 @@ class Planning:
             request = attempt.request
             access = Access(request.tenant, request.collections)
             evidence.searches |= await self._workers.for_misses.run(
-                hops.search, self._retriever, "", request.question, first.chunks, access
+                hops.search,
+                self._retriever,
+                "",
+                request.question,
+                first.chunks,
+                access,
+                attempt.edition,
             )
 
     async def _invalidated(self, order: Invalidation) -> None:

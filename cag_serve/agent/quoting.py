@@ -1,126 +1,130 @@
-"""A small model invents. Its sentences pass while they keep to the sources, then one is quoted."""
+"""Answers behind a small model, which invents. All that is shown stands in a document."""
 
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from cag_serve.agent import citations, synthesis
+from cag_serve.agent import searching, synthesis
 from cag_serve.agent.evidence import Evidence
-from cag_serve.agent.review import Review
-from cag_serve.agent.support import claims_of
 from cag_serve.core.deltas import Delta, Usage
 from cag_serve.core.request import Request, text_of
-from cag_serve.core.workers import Pool
 from cag_serve.encoders.loading import has_cuda
+from cag_serve.encoders.models import DocumentModels
 from cag_serve.engines.base import Engine
-from cag_serve.knowledge.documents import Access
-from cag_serve.knowledge.relevance import LIKELY
-from cag_serve.knowledge.retrieval import Retriever
-from cag_serve.knowledge.statements import statements
+from cag_serve.knowledge.documents import Chunk
+from cag_serve.knowledge.ranking import BYTES_A_TOKEN
 from cag_serve.settings.retrieval import RetrievalSettings
-from cag_serve.text.words import search_terms
+from cag_serve.text.greetings import is_greeting
+from cag_serve.text.language import language_of
+from cag_serve.text.words import HAN
 
-QUOTED_CHARACTERS = 600
-CHARACTERS_A_TOKEN = 4
+READ = 6  # chunks, by the reranker
+# Relevance is the reranker's logit, raised by the search's own score.
+LOGITS_A_SCORE = 30
+EVEN_SCORE = 0.7
+MULTILINGUAL_EXCESS = 2.0  # that reranker's logits for useless passages are this much higher
+CHINESE_REFUSAL = "文档中没有这个问题的答案。"
 
-_WHOLE_SENTENCES = re.compile(r".*(?:[.?!](?=\s)(?<!\n\d\.)|[。？！])", re.S)
-_CITATION = re.compile(r"\[\d\]")
+# Addresses and tags cost a reranker many tokens, and tell it little.
+_MARKUP = re.compile(r"\]\([^)\s]*\)|</?(?:a|abbr|dfn|div|font|img|span)\b[^<>]*>|[*`]+")
 
 
 @dataclass(eq=False)
 class Quoting:
     engine: Engine
-    retriever: Retriever
-    review: Review
+    models: DocumentModels
     settings: RetrievalSettings
-    pool: Pool
 
     def applies(self, request: Request, evidence: Evidence) -> bool:
         """A model that runs on the CPU is a small one."""
-        if not evidence.chunks or evidence.tool_results or synthesis.has_other_work(request):
+        is_small = self.engine.is_local and not has_cuda()
+        if not (is_small if self.settings.quote == "auto" else self.settings.quote):
             return False
-        if request.marked_question is not None:
-            return False
-        is_one_text = request.options.get("n", 1) == 1 and request.logprobs is None
-        return is_one_text and self.engine.is_local and not has_cuda()
+        needs_own_words = synthesis.has_other_work(request) or request.logprobs is not None
+        return bool(evidence.searches) and not needs_own_words and request.marked_question is None
+
+    def passages(self, request: Request, evidence: Evidence) -> list[Chunk]:
+        """Those to quote: the most relevant with what belongs to it, if it is relevant enough."""
+        query, found = next(iter(evidence.searches.items()))
+        if not found.scores or is_greeting(request.question):
+            return []
+        rivals = sorted(found.scores, key=lambda chunk: -found.scores[chunk])[:READ]
+        relevance = {
+            chunk: self._logit(query, chunk) + LOGITS_A_SCORE * (found.scores[chunk] - EVEN_SCORE)
+            for chunk in rivals
+        }
+        best = max(rivals, key=relevance.__getitem__)
+        if relevance[best] < self.settings.min_relevance:
+            return []
+        together = [c for c in found.chunks if found.scores[c] == found.scores[best]]
+        return [chunk for chunk in together if chunk.document == best.document]
 
     async def run(
-        self,
-        deltas: AsyncGenerator[Delta, None],
-        request: Request,
-        prompt: Request,
-        evidence: Evidence,
+        self, request: Request, pages: list[tuple[int, Chunk]], results: list[str]
     ) -> AsyncGenerator[Delta, None]:
-        """Holds each sentence back until it is whole, and stops the model at one that strays."""
-        support = await self.pool.run(self.review.support, request, evidence)
-        sent = ""
-        held = ""
-        async with aclosing(deltas):
-            async for delta in deltas:
-                held += delta.text
-                ready = held if delta.finish else _whole_sentences(held)
-                if not (ready or delta.finish or delta.usage):
-                    continue
-                if not sent and not delta.finish and not _states_something(ready):
-                    continue  # a bare "Yes." is only as true as what follows it
-                if not support.is_close(ready) or not (sent or _states_something(ready)):
-                    break
-                held = held.removeprefix(ready)
-                sent += ready
-                if delta.finish == "stop" and not _CITATION.search(sent):
-                    used = citations.most_used(evidence.chunks, sent)
-                    ready += f" [{citations.number_of(used, evidence.chunks)}]"
-                yield replace(delta, text=ready)
-            else:
-                return
-        yield await self.pool.run(self._quotation, sent, request, prompt, evidence)
-
-    def _quotation(self, sent: str, request: Request, prompt: Request, evidence: Evidence) -> Delta:
-        query, found = next(pair for pair in evidence.searches.items() if pair[1].chunks)
-        chunk = found.chunks[0]
-        lead = "\n\n" if sent else ""
-        if not sent and evidence.best_relevance < LIKELY:
-            lead = f"{synthesis.refusal(request, self.settings)}\n\n"
-        room = QUOTED_CHARACTERS
-        if request.max_tokens:
-            # With a margin, since a quotation that is cut off is not stored.
-            room = min(room, (CHARACTERS_A_TOKEN - 1) * request.max_tokens - len(sent + lead))
-        access = Access(request.tenant, request.collections)
-        excerpt = _excerpt(chunk.text, self.retriever.key_sentence(query, chunk, access), room)
-        whole = f"{sent}{lead}“{excerpt}” [{citations.number_of(chunk, evidence.chunks)}]"
-
+        """`results` are those of tools."""
+        parts = list(results)
+        usage = Usage()
+        if pages:
+            chunks = [chunk for _, chunk in pages]
+            prompt = synthesis.bare_prompt(request, chunks)
+            copied = await self._copied(prompt, chunks)
+            parts.append(f"{copied or _quotation(chunks)} [{pages[0][0]}]")
+            # A model that is stopped reports no usage.
+            usage = Usage(sum(_tokens(text_of(message)) for message in prompt.messages))
+        whole = "\n\n".join(parts) or self._refusal(request)
         text = whole
         if request.max_tokens:
             text = self.engine.shorten(whole, request.max_tokens, _tokens(whole))
-        # A model that is stopped reports no usage.
-        read = sum(_tokens(text_of(message)) for message in prompt.messages)
-        usage = Usage(read, min(_tokens(text), request.max_tokens or _tokens(text)))
-        return Delta(text[len(sent) :], finish="stop" if text == whole else "length", usage=usage)
+        if pages:
+            written = min(_tokens(text), request.max_tokens or _tokens(text))
+            usage = replace(usage, completion_tokens=written)
+        for index in range(request.options.get("n", 1)):
+            for line in text.splitlines(keepends=True):
+                yield Delta(line, index)
+            finish = "stop" if text == whole else "length"
+            yield Delta("", index, finish, None if index else usage)
+
+    async def _copied(self, prompt: Request, chunks: list[Chunk]) -> str | None:
+        """The model's reply, if that is whole sentences of a passage. It is stopped as it strays."""
+        passage = " ".join(" ".join(chunk.text for chunk in chunks).split())
+        said = ""
+        finish = None
+        async with aclosing(self.engine.generate(replace(prompt, options={}))) as deltas:
+            async for delta in deltas:
+                said += delta.text
+                finish = delta.finish or finish
+                if " ".join(said.split()) not in passage:
+                    return None
+        said = " ".join(said.split())
+        is_whole = finish == "stop" and said.endswith((".", "。")) and f". {said}" in f". {passage}"
+        return said if is_whole and len(chunks) == 1 else None
+
+    def _logit(self, query: str, chunk: Chunk) -> float:
+        pair = (query, _MARKUP.sub(" ", chunk.passage))
+        first = self.models.reranker
+        if first is None:
+            return 0.0
+        if not all(map(first.knows_script, pair)) or not first.reads_language(" ".join(pair)):
+            if multilingual := self.models.multilingual_reranker:
+                return float(multilingual([pair])[0, -1]) - MULTILINGUAL_EXCESS
+        return float(first([pair])[0, -1])
+
+    def _refusal(self, request: Request) -> str:
+        question = searching.main_query(request)
+        own = self.settings.refusal
+        text = synthesis.refusals(self.settings)[0]
+        if not isinstance(own, str):
+            language = "zh" if HAN.search(question) else language_of(question)
+            text = ({"zh": CHINESE_REFUSAL} | own).get(language, text)
+        return " ".join(filter(None, (text, self.settings.handover)))
 
 
-def _whole_sentences(text: str) -> str:
-    found = _WHOLE_SENTENCES.match(text)
-    return found[0] if found else ""
-
-
-def _states_something(text: str) -> bool:
-    return any(map(search_terms, claims_of(text)))
-
-
-def _excerpt(passage: str, key_sentence: str | None, room: int) -> str:
-    """The passage if it fits in `room` characters; else what fits from its key sentence on."""
-    parts = statements(passage)
-    if len(passage) <= room or not parts:
-        return passage
-    start = parts.index(key_sentence) if key_sentence in parts else 0
-    text = parts[start]
-    for part in parts[start + 1 :]:
-        if len(text) + len(part) >= room:
-            break
-        text += f" {part}"
-    return text
+def _quotation(chunks: list[Chunk]) -> str:
+    sections = [f"**{chunk.label}**\n\n{chunk.text}" for chunk in chunks]
+    return "\n\n".join(sections) + "\n\n"
 
 
 def _tokens(text: str) -> int:
-    return len(text) // CHARACTERS_A_TOKEN + 1
+    return len(text.encode()) // BYTES_A_TOKEN + 1

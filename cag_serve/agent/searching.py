@@ -1,35 +1,47 @@
 """The searches that a message gets before any plan: of itself, its parts and its conversation."""
 
+from cag_serve.agent.evidence import Evidence
 from cag_serve.core.request import Request, text_of
 from cag_serve.knowledge.documents import Access
-from cag_serve.knowledge.queries import QUERY_CHARACTERS, gist_of, parts_of
+from cag_serve.knowledge.queries import QUERY_CHARACTERS, gist_of, in_edition, parts_of
 from cag_serve.knowledge.retrieval import Found, Retriever
-from cag_serve.text.greetings import is_greeting
 from cag_serve.text.intent import stands_alone
 
 RECENT_TURNS = 3
+NAME_VERSIONS = ("system", "developer", "user")
+READ_TURNS = 20
+READ_FOR_A_VERSION = 4000  # characters of each
 TURN_CHARACTERS = QUERY_CHARACTERS // 2 - 1  # two turns make one query
 
 
-def search(retriever: Retriever, request: Request) -> dict[str, Found]:
-    """By query. The first is the likeliest reading of the whole message."""
+def search(retriever: Retriever, request: Request) -> Evidence:
+    """Its first search is the likeliest reading of the whole message."""
     access = Access(request.tenant, request.collections)
+    edition = _edition(retriever, request, access)
+
+    def searched(text: str) -> dict[str, Found]:
+        query = in_edition(text, edition)
+        return {query: retriever.search(query, access)}
+
     question = main_query(request)
-    searches = {question: retriever.search(question, access)}
+    searches = searched(question)
     parts = parts_of(request.marked_question or request.question)
     if turns := earlier_turns(request):
         follow_up = gist_of(question, TURN_CHARACTERS)
-        with_last = f"{turns[-1]} {follow_up}"
-        found = retriever.search(with_last, access)
-        if stands_alone(question) or searches[question].best >= found.best:
-            searches[with_last] = found
-        else:
-            searches = {with_last: found} | searches
+        with_last = searched(f"{turns[-1]} {follow_up}")
+        searches = searches | with_last if stands_alone(question) else with_last | searches
         parts += [f"{turn} {follow_up}" for turn in reversed(turns[:-1])]
     for part in parts:
-        if part not in searches:
-            searches[part] = retriever.best_for_part(part, access)
-    return searches
+        searches |= searched(part)
+    return Evidence(searches, retriever.room_for(access), edition)
+
+
+def _edition(retriever: Retriever, request: Request, access: Access) -> str:
+    """The versions that the user, or else the system prompt, named last."""
+    said = [message for message in request.messages if message["role"] in NAME_VERSIONS]
+    texts = [text_of(message)[:READ_FOR_A_VERSION] for message in said[:1] + said[1:][-READ_TURNS:]]
+    named = (retriever.versions_in(text, access) for text in reversed(texts))
+    return next(filter(None, named), "")
 
 
 def main_query(request: Request) -> str:
@@ -40,6 +52,6 @@ def earlier_turns(request: Request) -> list[str]:
     """A topic is mostly named in the first turn, or in one of the last few."""
     history = request.messages[: request.turn]
     said = [text_of(message) for message in history if message["role"] == "user"]
-    turns = [text for text in said if text.strip() and not is_greeting(text)]
+    turns = [text for text in said if text.strip()]
     kept = turns[:1] + turns[1:][-RECENT_TURNS:]
     return [gist_of(text, TURN_CHARACTERS) for text in kept]

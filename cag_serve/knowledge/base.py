@@ -164,6 +164,7 @@ class KnowledgeBase:
                 for row in listed
                 if row.document in shown and not self.corpus.has(row.id, row.version)
             ]
+            listed = storage.in_reading_order(listed, stored)
             return stored, listed, rows_with(connection, columns.id, unknown)
 
         stored, listed, pieces = await self._store.run(read)

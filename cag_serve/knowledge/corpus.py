@@ -13,8 +13,9 @@ from tantivy import Occur, Query
 from cag_serve.core.vectors import Vectors
 from cag_serve.knowledge.documents import Access, Chunk, Document
 from cag_serve.knowledge.spelling import Spellings, meant_by
+from cag_serve.knowledge.versions import version_of
 from cag_serve.store.vectors import VectorIndex
-from cag_serve.text.words import search_terms
+from cag_serve.text.words import index_terms
 
 Shelf = tuple[str, tuple[str, ...] | None]  # a collection, and the tenants who may read it
 Contents = dict[str, tuple[Chunk, Vectors | None]]  # by the chunk's id
@@ -39,6 +40,7 @@ class Corpus:
         self.changed_at: dict[str, int] = {}  # by collection
         self.withheld: dict[str, list[Chunk]] = {}  # by document; their words stay indexed
         self._of_document: dict[str, list[Chunk]] = {}
+        self._versioned: dict[str, Document] = {}
         self._shelves: dict[Shelf, VectorIndex[Chunk]] = {}
         self._spellings: defaultdict[Shelf, Spellings] = defaultdict(Spellings)
         self._lock = threading.Lock()
@@ -90,8 +92,14 @@ class Corpus:
         return present
 
     def by_words(
-        self, terms: Iterable[str], access: Access, k: int, required: Container[str] = ()
-    ) -> list[Chunk]:
+        self,
+        terms: Iterable[str],
+        access: Access,
+        k: int,
+        required: Container[str] = (),
+        within: Document | None = None,
+    ) -> dict[Chunk, float]:
+        """With their BM25 scores, the best first."""
         with self._lock:
             shelves = [repr(shelf) for shelf in self._shelves if access.allows(*shelf)]
             wanted = [
@@ -102,18 +110,20 @@ class Corpus:
                 for t in terms
             ]
             if not shelves or not wanted:
-                return []
+                return {}
             readable = Query.const_score_query(
                 Query.term_set_query(self._schema, "shelf", shelves), 0
             )
             clauses = [(Occur.Must, readable), (Occur.Must, Query.boolean_query(wanted))]
+            if within:
+                clauses.append((Occur.Must, Query.term_query(self._schema, "document", within.id)))
             if self.withheld:
                 withheld = Query.term_set_query(self._schema, "document", list(self.withheld))
                 clauses.append((Occur.MustNot, withheld))
             query = Query.boolean_query(clauses)
             searcher = self._bm25.searcher()
             found = searcher.search(query, k, count=False).hits
-            return [self.chunks[searcher.doc(address)["id"][0]] for _, address in found]
+            return {self.chunks[searcher.doc(address)["id"][0]]: score for score, address in found}
 
     def by_vector(self, vector: Vectors, access: Access, k: int) -> dict[Chunk, float]:
         with self._lock:
@@ -137,7 +147,17 @@ class Corpus:
         return found
 
     def chunks_of(self, document: str) -> list[Chunk]:
+        """In reading order."""
         return self._of_document.get(document, [])
+
+    def versioned(self, access: Access) -> list[Document]:
+        """The readable documents that are about one version."""
+        return [each for each in list(self._versioned.values()) if access.allows(*_shelf(each))]
+
+    def size(self, access: Access) -> int:
+        """The number of readable chunks that have a vector."""
+        shelves = list(self._shelves.items())
+        return sum(len(index) for shelf, index in shelves if access.allows(*shelf))
 
     def collections(self, access: Access) -> list[str]:
         shelves = list(self._shelves)
@@ -177,6 +197,7 @@ class Corpus:
         for document in filter(None, (self.documents.get(id), update.document)):
             self.changed_at[document.collection] = version
         self.withheld.pop(id, None)
+        self._versioned.pop(id, None)
         if update.document is None:
             self.documents.pop(id, None)
             self._of_document.pop(id, None)
@@ -191,6 +212,8 @@ class Corpus:
                 self.newest = max(self.newest, chunk.version)
             self.chunks[chunk.id] = chunk
         self.documents[id] = update.document
+        if version_of(update.document):
+            self._versioned[id] = update.document
         self._of_document[id] = chunks
 
     def _withdraw(self, chunks: Iterable[Chunk]) -> None:
@@ -217,7 +240,7 @@ def _row_of(chunk: Chunk) -> tantivy.Document:
         id=chunk.id,
         document=chunk.document.id,
         shelf=repr(_shelf(chunk.document)),
-        terms=" ".join(search_terms(chunk.passage)),
+        terms=" ".join(index_terms(chunk.passage)),
     )
 
 

@@ -18,7 +18,7 @@ from cag_serve.store.schema import chunks, documents
 log = logging.getLogger(__name__)
 
 UNFINISHED = "unfinished"  # no file has this digest, so after a crash it is read again
-_BESIDE_THE_DOCUMENT = ("placement", "members", "text", "title_is_given")
+_BESIDE_THE_DOCUMENT = ("placement", "members", "order", "text", "title_is_given")
 
 
 @dataclass(slots=True)
@@ -50,6 +50,13 @@ def access_of(details: dict[str, Any] | None) -> str:
     return json.dumps([given.get(name) for name in ("tenants", "collection", "type")])
 
 
+def in_reading_order(listed: list[Row[Any]], stored: list[Row[Any]]) -> list[Row[Any]]:
+    """Sorts chunks' rows by what their documents' rows say."""
+    orders = (row.details.get("order", ()) for row in stored if row.details)
+    places = {id: place for order in orders for place, id in enumerate(order)}
+    return sorted(listed, key=lambda row: places.get(row.id, 0))
+
+
 def read_chunk(row: Row[Any], document: Document) -> Chunk:
     return Chunk(row.id, document, row.heading, row.text, row.version, row.page)
 
@@ -60,6 +67,8 @@ def _details(revision: Revision) -> dict[str, Any] | None:
     details = asdict(revision.document)
     if revision.placement != Placement():
         details["placement"] = asdict(revision.placement)
+    if len(revision.chunks) > 1:
+        details["order"] = [chunk.id for chunk in revision.chunks]
     if revision.members:
         details["members"] = [member.id for member in revision.members]
     if revision.text:
@@ -137,6 +146,8 @@ def _differs(revision: Revision, details: dict[str, Any] | None) -> bool:
     """In what the chunks' ids do not show."""
     if details is None or revision.document is None:
         return (details is None) != (revision.document is None)
+    if len(revision.chunks) > 1 and details.get("order") != [c.id for c in revision.chunks]:
+        return True
     _, before = read_details(details)
     after = revision.placement
     has_moved = list(before.other_paths) != list(after.other_paths)

@@ -8,7 +8,6 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
-from cag_serve.agent import unstorable
 from cag_serve.cache.lookup import Lookup
 from cag_serve.cache.outline import outline_of
 from cag_serve.core.deltas import Delta, assemble
@@ -27,8 +26,6 @@ SAVE_EVERY = 0.5  # seconds
 EXACT_HITS_A_BATCH = 50
 MOST_WAITING = 5000
 ROWS_AT_A_TIME = 20  # between which other work may run
-# Any other answer that is not stored may be private, or meant to be seen once.
-_WORTH_SHOWING = (unstorable.UNSUPPORTED, unstorable.STRANGE_FIGURE)
 
 
 @dataclass(slots=True)
@@ -135,7 +132,7 @@ def _served(note: Note) -> dict[str, Any] | None:
         return None
     outcome = note.reply.outcome
     choices, _ = assemble(note.written)
-    if choices and (outcome.stored or outcome.grounding.unstorable in _WORTH_SHOWING):
+    if choices and outcome.stored:  # any other may be private, or meant to be seen once
         text = text_with_calls(choices[0].text, list(choices[0].tool_calls.values()))
         return {"answer": clipped(text)}
     return None

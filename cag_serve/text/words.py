@@ -12,6 +12,7 @@ from cag_serve.text.lexicon import FILLERS, GRAMMAR, SPELLINGS
 HAN = re.compile(r"[\u3400-\u9fff\uf900-\ufaff]+")
 WORD = re.compile(rf"{HAN.pattern}|[^\W_\u3400-\u9fff\uf900-\ufaff]+")
 SENTENCE_END = re.compile(r"(?<=[.?!;])\s+|(?<=[。？！；])|\n+")
+_CODE = re.compile(r"(?<![a-z\d])([a-z]{1,10})[-_]?(\d{3,20})(?![a-z\d])")
 
 LONGEST_REMEMBERED = 100  # characters; pasted data is one long word
 
@@ -53,6 +54,16 @@ def search_terms(text: str) -> list[str]:
         if word not in FILLERS and SPELLINGS.get(word, word) not in GRAMMAR
     ]
     return terms + [run[i : i + 2] for run in HAN.findall(text) for i in range(len(run) - 1)]
+
+
+def codes_in(text: str) -> list[str]:
+    """Such as an article's or an error's. HLP-1234 and hlp1234 give the same."""
+    return [letters + digits for letters, digits in _CODE.findall(text.lower())]
+
+
+def index_terms(text: str) -> list[str]:
+    """The search terms, with each code both whole and in its parts."""
+    return search_terms(_CODE.sub(r"\1 \2", text.lower())) + codes_in(text)
 
 
 def sentences(text: str) -> list[str]:

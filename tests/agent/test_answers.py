@@ -1,15 +1,16 @@
-"""Retrieval, citations and refusals, as a client sees them."""
+"""Retrieval, citations and kinds of reply, as a client sees them."""
 
 import re
 
 import pytest
 
+from cag_serve.agent.markers import Markers
 from cag_serve.core.deltas import Delta, Usage
+from cag_serve.core.reply import Answer, Grounding
 from cag_serve.core.request import Request
 from cag_serve.knowledge.documents import Access
 from cag_serve.service import Service
 from cag_serve.settings import Settings
-from cag_serve.text.refusals import REFUSALS
 from tests.harness import Server, Upstream, last_message, scripted
 
 PAGES = {
@@ -21,10 +22,6 @@ PAGES = {
     "leave.md": "# 年假\n\n员工入职满一年后，每年享有十天带薪年假。",
     "acme/sauna.md": "# Sauna\n\nThe sauna opens at nine.",
 }
-TITLE = (
-    "### Task:\nGenerate a concise, 3-5 word title with an emoji summarizing the chat history.\n"
-    "<chat_history>\nUSER: How long does a refund take?\n</chat_history>"
-)
 LOG = "\n".join(f'INFO: 10.0.0.{n} - "GET /orders/{n} HTTP/1.1" 200 OK' for n in range(40))
 
 
@@ -43,6 +40,8 @@ def running(pages, tmp_path_factory):
         "data_dir": tmp_path_factory.mktemp("data"),
         "knowledge": {
             "sources": [pages],
+            "about": "Teapost sells tea by mail.",
+            "handover": "Call 555 0100.",
             "types": {"acme": {"paths": ["acme/*"], "tenants": ["acme"]}},
         },
         "auth": {
@@ -53,6 +52,7 @@ def running(pages, tmp_path_factory):
         },
         "cache": {"semantic": False},
         "agent": {"planning": False},
+        "checker": False,
     }
     with Upstream() as upstream, Server(scripted(upstream, **args)) as server:
         server.key = "admin-key"
@@ -113,7 +113,7 @@ def test_search_shows_what_the_model_is_given(shop, model):
     shop.ask(question)
     given = re.findall(r"\n\[\d\] .*\n(.*)", last_message(model.calls[0]))
     assert [chunk["text"] for chunk in shown] == given
-    assert {chunk["id"] for chunk in shown} == {"refunds.md", "shipping.md"}
+    assert {chunk["id"] for chunk in shown} >= {"refunds.md", "shipping.md"}
 
 
 def test_search_keeps_to_the_callers_tenant_and_collections(shop):
@@ -121,26 +121,92 @@ def test_search_keeps_to_the_callers_tenant_and_collections(shop):
         reply = shop.call("POST", "/cag/search", {"query": "suana opening"} | body, key=key)
         return [chunk["id"] for chunk in reply["chunks"]]
 
-    assert found("acme-key") == ["acme/sauna.md"]
-    assert found("admin-key") == []
+    assert found("acme-key")[0] == "acme/sauna.md"
+    assert "acme/sauna.md" not in found("admin-key")
     assert found("acme-key", collections=["other"]) == []
 
 
+@pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
-    ("message", "answered"),
-    [("Hola, ¿qué tal?", True), ("I want to talk to a human", False), (TITLE, True)],
+    ("said", "shown", "kind"),
+    [
+        ("[ASK] Which parcel?", "Which parcel?", "question"),
+        ("\n**[CHAT]** Hello!", "Hello!", "chat"),
+        ("NONE: Dazu steht hier nichts.", "Dazu steht hier nichts.", "none"),
+        ("[HUMAN]\nCall 555 0100.", "Call 555 0100.", "handover"),
+        ("[NONE]", "The documents do not answer this question.", "none"),
+        ("[1] The code does not contain any telemetry.", None, "answer"),
+        ("None of them do.", None, "answer"),
+        ("[Chat](https://example.com) is open.", None, "answer"),
+        ("A", None, "answer"),
+    ],
 )
-def test_what_is_no_question_reaches_the_model_as_it_is(shop, model, message, answered):
-    assert shop.ask(message).cag["answered"] == answered
-    assert last_message(model.calls[0]) == message
+def test_the_model_says_what_kind_of_reply_it_gives(shop, model, said, shown, kind, stream):
+    model.answer = lambda body: said
+    asked = shop.ask("Can I come visit?", stream=stream, control="no-cache, no-store")
+    assert (asked.text, asked.cag["kind"]) == (shown or said, kind)
+    assert asked.cag["answered"] == (kind not in ("none", "handover"))
 
 
-def test_a_marked_question_may_be_answered_by_its_context(shop, model):
-    question = "Who painted the Mona Lisa?"
-    model.answer = lambda body: "Leonardo painted it."
-    message = f"Leonardo painted it. Parcels are shipped by rail.\n{question}"
-    asked = shop.ask(message, cag={"question": question})
-    assert (asked.text, asked.sources, asked.cag["answered"]) == ("Leonardo painted it.", [], True)
+async def test_a_marker_is_found_however_it_is_cut_and_the_rest_is_not_held_back():
+    async def letters():
+        for letter in "[ASK] Why?":
+            yield Delta(letter)
+
+    markers = Markers("")
+    assert [delta.text async for delta in markers.strip(letters())] == list("Why?")
+    assert markers.kinds == {0: "question"}
+
+
+def test_every_prompt_starts_alike_and_says_whose_bot_it_is(shop, model):
+    shop.ask("Who painted the Mona Lisa?")
+    shop.ask("Hola", before=[{"role": "system", "content": "Be merry."}])
+    ours, joined = (call["messages"][0]["content"] for call in model.calls)
+    assert "Teapost sells tea by mail." in ours and "Call 555 0100." in ours
+    assert joined == f"{ours}\n\nBe merry."
+
+
+def test_json_is_neither_asked_for_a_marker_nor_held_back(shop, model):
+    model.answer = lambda body: '["NONE"]'
+    asked = shop.ask("How are parcels shipped?", response_format={"type": "json_object"})
+    assert asked.text == '["NONE"]' and "[NONE]" not in str(model.calls)
+
+
+def test_a_tool_call_passes_through(shop, model):
+    call = {"id": "c1", "type": "function", "function": {"name": "track", "arguments": "{}"}}
+    model.answer = lambda body: {"content": None, "tool_calls": [call | {"index": 0}]}
+    tools = [{"type": "function", "function": {"name": "track"}}]
+    asked = shop.ask("Where is my parcel?", tools=tools, stream=True)
+    assert (asked.text, asked.finish) == ("", "tool_calls")
+
+
+def test_a_search_calls_no_model_and_the_miss_does_not_repeat_it(shop, model, monkeypatch):
+    service = shop.service
+    request = Request.asking("When is my money paid back abroad?")
+    found = shop.run(service.agent.search(request))
+    assert service.knowledge.corpus.chunks[found.chunks[0]].heading == "Refunds > Abroad"
+    assert found.searches and found.version == service.knowledge.version and not model.calls
+    monkeypatch.setattr(service.library.retriever, "search", None)
+    assert shop.ask(request.question).sources[0] == "refunds.md"
+
+
+def test_an_opening_keeps_its_citations_and_only_the_rest_is_written(shop, model):
+    async def write(question, opening=None):
+        grounding = Grounding(shop.service.knowledge.version)
+        deltas = shop.service.agent.run(Request.asking(question), grounding, opening)
+        return Answer(["".join([delta.text async for delta in deltas])], Usage(), grounding)
+
+    model.answer = lambda body: "Parcels go by rail [1]."
+    first = shop.run(write("How are parcels shipped?"))
+    model.answer = lambda body: "[NONE] A refund takes 14 days [2]."
+    rest = shop.run(write("How long does a refund take?", first))
+    prompt = last_message(model.calls[1])
+    assert first.text in prompt and "[2] Refunds" in prompt
+    assert (rest.text, rest.grounding.kind) == ("A refund takes 14 days [2].", "answer")
+    assert [source["id"] for source in rest.grounding.sources[:2]] == ["shipping.md", "refunds.md"]
+    chunks = shop.service.knowledge.corpus.chunks
+    assert [chunks[id].heading for id in rest.grounding.cited] == ["Shipping", "Refunds"]
+    assert set(first.grounding.searches) < set(rest.grounding.searches)
 
 
 def test_no_collections_means_no_retrieval(shop, model):
@@ -149,51 +215,8 @@ def test_no_collections_means_no_retrieval(shop, model):
     assert last_message(model.calls[0]) == "How long does a refund take?"
 
 
-def test_a_refusal_in_any_language_is_unanswered(shop, model):
-    asked = shop.ask("Wer hat die Mona Lisa gemalt?")
-    assert asked.text == REFUSALS["de"] and not asked.cag["answered"] and not model.calls
-    model.answer = lambda body: "Die Unterlagen enthalten dazu leider keine Informationen."
-    asked = shop.ask("Who pays for a refund?", stream=True)
-    assert asked.sources and not asked.cag["answered"]
-
-
-@pytest.mark.parametrize(
-    ("answer", "answered"),
-    [
-        ("The documentation says 14 days.", True),
-        ("The documents give 14 days for this.", True),
-        ("Los documentos indican 14.", True),
-        ("The documents give no days for this.", False),
-        ("Unfortunately the documents lack the days.", False),
-        ("The sources say nothing on the days.", False),
-    ],
-)
-def test_a_short_answer_that_names_its_source_is_no_refusal(shop, model, answer, answered):
-    model.answer = lambda body: answer
-    asked = shop.ask("How long does a refund take?", control="no-cache, no-store")
-    assert asked.cag["answered"] == answered
-
-
-def test_an_invention_is_not_stored(shop, model):
-    model.answer = lambda body: "Refunds take 90 days."
-    assert (
-        "a figure that its sources lack" in shop.ask("How long does a refund take?").cag["reason"]
-    )
-    assert shop.ask("How long does a refund take?").cache == "miss"
-
-
-def test_a_doubtful_passage_counts_only_if_the_answer_bears_on_the_question(
-    shop, model, monkeypatch
-):
-    monkeypatch.setattr("cag_serve.agent.review.LIKELY", 100)
-    monkeypatch.setattr("cag_serve.agent.evidence.Evidence.best_relevance", -4)
-    assert shop.ask("How are parcels shipped?").cag["answered"]
-    model.answer = lambda body: "Run one process in each container."
-    assert not shop.ask("How are the parcels shipped?").cag["answered"]
-
-
 def test_a_new_page_outdates_an_answer_to_what_was_taken_for_a_typo(shop):
-    assert shop.ask("parcells by rail").sources == ["shipping.md"]
+    assert shop.ask("parcells by rail").sources[0] == "shipping.md"
     since = shop.service.knowledge.version
     text = "Bill Parcells, the coach, wrote many books about football and liked to go by rail."
     shop.call("PUT", "/cag/documents/coach", {"text": text})
@@ -209,10 +232,11 @@ def test_a_new_page_outdates_an_answer_to_what_was_taken_for_a_typo(shop):
 
 def test_the_prompt_and_the_refusal_are_settings(rag, upstream):
     server = rag(knowledge={"prompt": "Be brief {or not}. Else: {refusal}", "refusal": "Ask Ana."})
-    assert server.ask("Who painted the Mona Lisa?").text == "Ask Ana."
     upstream.answer = lambda body: "Ask Ana."
-    assert not server.ask("Who pays for a refund?").cag["answered"]
-    assert last_message(upstream.calls[0]).startswith("Be brief {or not}. Else: Ask Ana.\n\n[1] ")
+    assert server.ask("Who pays for a refund?").cag["kind"] == "none"
+    assert upstream.calls[0]["messages"][0]["content"].startswith(
+        "Be brief {or not}. Else: Ask Ana."
+    )
 
 
 class SmallModel:
@@ -243,20 +267,17 @@ async def test_a_small_model_cites_and_is_stopped_where_it_strays(docs, tmp_path
         given = await service.router.answer(Request.asking(question))
         return "".join(delta.text for delta in given.ready), given.outcome.grounding.answered
 
-    quoted = "“Parcels are shipped by rail and take 5 days.” [1]"
-    true = "Parcels are shipped by rail."
+    true = "Parcels are shipped by rail and take 5 days."
+    quoted = f"**Shipping**\n\n{true}\n\n [1]"
     try:
         assert await reply("How are parcels shipped?", true) == (f"{true} [1]", True)
         assert await reply("Are parcels shipped in 9 days?", "Yes. They take 9 days.") == (
             quoted,
             True,
         )
-        assert await reply("Do parcels go by rail?", f"{true} Drones are free too.") == (
-            f"{true}\n\n{quoted}",
-            True,
-        )
-        assert await reply("Are parcels insured?", "Parcels are insured.") == (
-            f"{REFUSALS['en']}\n\n{quoted}",
+        assert await reply("Do parcels go by rail?", f"{true} Drones too.") == (quoted, True)
+        assert await reply("Who painted the Mona Lisa?", "Leonardo.") == (
+            "The documents do not answer this question.",
             False,
         )
     finally:
