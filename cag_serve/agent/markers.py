@@ -17,7 +17,7 @@ KINDS: dict[str, Kind] = {
 }
 
 _NAME = "|".join(KINDS)
-_MARKER = re.compile(rf"[\s*]*(?:\[((?i:{_NAME}))\](?!\():?|({_NAME}):)(?:\*\*(?=\s|$))?\s*")
+_MARKER = re.compile(rf"[\s*]*\[({_NAME})\](?:\*\*(?!\w)|:)?\s*")
 
 
 @dataclass(slots=True)
@@ -46,7 +46,7 @@ class Markers:
 
     def _read(self, text: str, index: int) -> str:
         marker = _MARKER.match(text)
-        self.kinds[index] = KINDS[(marker[1] or marker[2]).upper()] if marker else "answer"
+        self.kinds[index] = KINDS[marker[1]] if marker else "answer"
         return (text[marker.end() :] or self.fallback) if marker else text
 
 
@@ -54,4 +54,4 @@ def _may_go_on(text: str) -> bool:
     if marker := _MARKER.match(text):
         return text[marker.end() :] in ("", "*")
     start = text.lstrip(" \n*")
-    return any(f"[{name}]".startswith(start.upper()) or name.startswith(start) for name in KINDS)
+    return any(f"[{name}]".startswith(start) for name in KINDS)

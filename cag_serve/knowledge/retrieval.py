@@ -128,7 +128,7 @@ class Retriever:
             if asked is not None and chunk in vectors:
                 cosine = float(asked @ vectors[chunk])
             else:
-                cosine = UNRELATED_COSINE + COSINE_FOR_ALL_WORDS * min(shared, 1)
+                cosine = UNRELATED_COSINE + COSINE_FOR_ALL_WORDS * _coverage(terms, chunk)
             has_a_code = bool(codes) and not codes.isdisjoint(codes_in(chunk.passage))
             scores[chunk] = cosine + FOR_ALL_WORDS * shared + FOR_A_CODE * has_a_code
         return dict(sorted(scores.items(), key=lambda pair: -pair[1]))
@@ -206,3 +206,9 @@ class Retriever:
         except Exception as error:
             log.warning("The embedder failed (%r); retrieving by words only", error)
         return None
+
+
+def _coverage(terms: dict[str, float], chunk: Chunk) -> float:
+    """The share of the terms that the chunk holds, each weighted by its rarity."""
+    held = sum(terms.get(term, 0) for term in set(index_terms(chunk.passage)))
+    return held / sum(terms.values()) if held else 0.0

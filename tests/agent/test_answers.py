@@ -132,7 +132,7 @@ def test_search_keeps_to_the_callers_tenant_and_collections(shop):
     [
         ("[ASK] Which parcel?", "Which parcel?", "question"),
         ("\n**[CHAT]** Hello!", "Hello!", "chat"),
-        ("NONE: Dazu steht hier nichts.", "Dazu steht hier nichts.", "none"),
+        ("[NONE]: Dazu steht hier nichts.", "Dazu steht hier nichts.", "none"),
         ("[HUMAN]\nCall 555 0100.", "Call 555 0100.", "handover"),
         ("[NONE]", "The documents do not answer this question.", "none"),
         ("[1] The code does not contain any telemetry.", None, "answer"),

@@ -35,7 +35,7 @@ def test_an_update_outdates_only_the_answers_built_on_it(rag):
 
 def test_a_new_document_outdates_the_answers_that_would_now_retrieve_it(rag):
     server = rag(cache={"refresh": False})
-    assert not server.ask(WARRANTY).cag["answered"]
+    assert "two years" not in server.ask(WARRANTY).text
     server.ask(REFUND), server.ask(SHIPPING)
     put(server, "warranty", "The warranty on a kettle lasts two years.")
     put(server, "news", "Since May, a refund takes only 2 days.")
