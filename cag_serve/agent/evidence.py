@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from cag_serve.knowledge.documents import Chunk
-from cag_serve.knowledge.ranking import SPREAD, Selection
+from cag_serve.knowledge.ranking import SPREAD, SURE, Selection
 from cag_serve.knowledge.retrieval import ANY_SCORE, Found
 
 OF_A_FURTHER_SEARCH = 2  # chunks
@@ -44,17 +44,17 @@ class Evidence:
         return list(selection.scores)
 
     def floors(self, used: list[str] | None = None) -> list[tuple[str, float]]:
-        """Each query, with the score from which a new chunk outdates the answer.
+        """Each query, with the score from which a new chunk outdates the reply."""
+        return [(query, _floor(found, used)) for query, found in self.searches.items()]
 
-        Of an answer that `used` some chunks, that is near theirs. Else any that is found does.
-        """
-        floors = []
-        for query, found in self.searches.items():
-            floor = found.best - SPREAD if found.scores else ANY_SCORE
-            if used is not None and found.scores:
-                scores = [score for chunk, score in found.scores.items() if chunk.id in used]
-                if found is not self.first_search:
-                    scores = scores[:1]
-                floor = max(floor, min(scores, default=found.best) - NEARLY_AS_GOOD)
-            floors.append((query, floor))
-        return floors
+
+def _floor(found: Found, used: list[str] | None) -> float:
+    """Any that would be found does. An answer that `used` some chunks minds only their rivals."""
+    if not found.scores:
+        return ANY_SCORE
+    lowest = found.best - SPREAD
+    if used is None or len(found.scores) < SURE:
+        return lowest
+    of_used = [score for chunk, score in found.scores.items() if chunk.id in used]
+    among_the_first = sorted(found.scores.values())[-SURE]
+    return max(lowest, min(among_the_first, min(of_used, default=found.best) - NEARLY_AS_GOOD))

@@ -25,6 +25,7 @@ MOST_EDITIONS = 10  # that the proposals make room for
 # What is added to a chunk's cosine for holding all of the query's words, and for one of its codes.
 FOR_ALL_WORDS = 0.1
 FOR_A_CODE = 0.15
+EMBEDDED_EARLY = 3  # chunks that were found by their words, and still wait for their vectors
 # Without a vector, a chunk's words stand in for its cosine.
 UNRELATED_COSINE = 0.55
 COSINE_FOR_ALL_WORDS = 0.3
@@ -121,6 +122,9 @@ class Retriever:
     ) -> dict[Chunk, float]:
         asked = self._vector(query, access)
         vectors = self._corpus.vectors_of(chunks)
+        for chunk in [chunk for chunk in chunks if chunk not in vectors][:EMBEDDED_EARLY]:
+            if (vector := self._vector(chunk.passage, access)) is not None:
+                vectors[chunk] = vector
         codes = set(codes_in(query))
         scores = {}
         for chunk in chunks:

@@ -80,7 +80,7 @@ def test_a_calculation_is_not_reused_for_another(shop):
 
 
 def test_a_repair_is_not_reused_for_another_question(shop):
-    nothing = [step("s1", "search", query="zebra quota")]
+    nothing = [step("s1", "calculator", expression="17 x 23")]
     shop.ask("What is 17 * 23?", nothing, PRODUCT)
     total = [step("s1", "calculator", expression="17 + 23")]
     assert "gave: 40" in shop.ask("What is 17 + 23?", nothing, total)[0]
