@@ -20,8 +20,6 @@ from cag_serve.text.words import index_terms
 Shelf = tuple[str, tuple[str, ...] | None]  # a collection, and the tenants who may read it
 Contents = dict[str, tuple[Chunk, Vectors | None]]  # by the chunk's id
 
-MIN_CHUNKS_FOR_RARITY = 50  # in a tiny corpus no word is common
-
 
 @dataclass(slots=True)
 class Update:
@@ -165,7 +163,7 @@ class Corpus:
 
     def rarity(self, terms: Iterable[str]) -> dict[str, float]:
         searcher = self._bm25.searcher()
-        total = max(searcher.num_docs, MIN_CHUNKS_FOR_RARITY)
+        total = max(searcher.num_docs, 1)
         return {t: math.log(1 + total / (1 + searcher.doc_freq("terms", t))) for t in terms}
 
     def _chunks_after(

@@ -33,9 +33,11 @@ def test_an_update_outdates_only_the_answers_built_on_it(rag):
     assert server.http("DELETE", "/cag/documents/billing/refunds.md")[0] == 404
 
 
-def test_a_new_document_outdates_the_answers_that_would_now_retrieve_it(rag):
+def test_a_new_document_outdates_the_answers_that_would_now_retrieve_it(rag, upstream):
     server = rag(cache={"refresh": False})
-    assert "two years" not in server.ask(WARRANTY).text
+    upstream.answer = lambda body: "[NONE] We have no page on that."
+    assert not server.ask(WARRANTY).cag["answered"]
+    upstream.answer = upstream.quote
     server.ask(REFUND), server.ask(SHIPPING)
     put(server, "warranty", "The warranty on a kettle lasts two years.")
     put(server, "news", "Since May, a refund takes only 2 days.")
