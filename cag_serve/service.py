@@ -352,7 +352,7 @@ class Service:
         self.notes = ReplicaNotes(
             self.store, self.changes, self.proposals, self.library.sources, self.load, self.tasks
         )
-        self.overview = Overview(self.statistics)
+        self.overview = Overview(self.statistics, self.keys.tenants)
         self.erasure = Erasure(
             settings,
             self.table,

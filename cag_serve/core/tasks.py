@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from cag_serve.core.budgets import Budget, key_budget
-from cag_serve.core.errors import DatabaseDown
+from cag_serve.core.errors import DatabaseDown, OverBudget
 from cag_serve.core.shares import Shares, working_for
 
 log = logging.getLogger(__name__)
@@ -92,6 +92,8 @@ class Tasks:
             await work()
         except DatabaseDown:
             return False  # the change log reports it, once for all
+        except OverBudget:
+            return False  # which says nothing of the task's health
         except (Exception, asyncio.CancelledError) as error:
             if _is_being_cancelled():
                 raise
@@ -107,7 +109,8 @@ class Tasks:
 
     def _finished(self, task: "asyncio.Task[Any]") -> None:
         self._running.discard(task)
-        if not task.cancelled() and (error := task.exception()):
+        error = None if task.cancelled() else task.exception()
+        if error and not isinstance(error, OverBudget):
             log.error("A background task failed", exc_info=error)
 
 
@@ -148,6 +151,8 @@ class Backlog(Generic[T]):
             key_budget.set(budget)
             try:
                 await self._work(item)
+            except OverBudget:
+                continue
             except (Exception, asyncio.CancelledError) as error:
                 if _is_being_cancelled():
                     raise

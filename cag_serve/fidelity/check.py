@@ -8,6 +8,7 @@ from contextlib import aclosing
 from typing import Any
 
 from cag_serve.core.deltas import Delta
+from cag_serve.core.errors import OverBudget
 from cag_serve.text.words import words
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,9 @@ async def checked(
                     yield Delta(delta.text, index, logprobs=delta.logprobs)
                 if len(written) > longest:
                     break
+    except OverBudget:  # hits go on, and the decoder has not drifted
+        yield Delta(stored[sent:], index)
+        return
     except Exception as error:
         failure = type(error).__name__
         log.warning("The decoder failed on a hit (%s); the stored text was sent", failure)

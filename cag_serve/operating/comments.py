@@ -94,4 +94,6 @@ def _add_to_item(id: int, thumb: Thumb, user: str | None, connection: Connection
         details["comment"] = "\n\n".join(comments)[-LONGEST:]
         users += (user or "").split()
     changed = {"details": details, "user": " ".join(dict.fromkeys(users)) or None}
+    if thumb.comment:
+        changed["edit"] = None  # open again, if a correction had settled it
     connection.execute(reviews.update().where(reviews.c.id == id).values(changed))

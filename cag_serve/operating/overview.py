@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ VERDICTS = ("right", "wrong", "undecided")
 @dataclass(eq=False)
 class Overview:
     statistics: Statistics
+    with_made_keys: Callable[[], set[str]]
 
     async def report(self, tenant: str | None, hours: int) -> dict[str, Any]:
         """Up to two days are told by the hour, and more by the day, in UTC."""
@@ -56,7 +58,7 @@ class Overview:
         """Those with a key, and those whose entries have outlived it."""
         named = {key.tenant for key in self.statistics.settings.auth.keys} or {"default"}
         stored = {name for name, entries in self.statistics.table.of_tenant.items() if entries}
-        return sorted(named | stored)
+        return sorted(named | self.with_made_keys() | stored)
 
     async def erase(self, order: Invalidation) -> None:
         tenant, user = order.erased

@@ -69,7 +69,6 @@ def test_erasing_a_tenant_revokes_its_keys_and_erasing_a_user_does_not(
     first, second, make_key, tenant
 ):
     key = make_key()
-    asking(first, key, {"user": "ann"})
     first.call("POST", "/cag/erase", {"tenant": tenant, "user": "ann"})
     assert asking(second, key)[0] == 200
     first.call("POST", "/cag/erase", {"tenant": tenant})

@@ -46,6 +46,11 @@ def test_a_budget_spans_replicas_spares_hits_and_returns_each_day(
     assert first.http("POST", CHAT, chat("Tell me what a wombat is."), key)[0] == 429
     assert first.http("POST", "/v1/moderations", {"input": "Hello"}, key)[0] == 429
     assert first.call("POST", CHAT, chat("What is a wombat?"), key=key)["cag"]["cache"] == "exact"
+    decoded = chat("What is a wombat?", cag={"collections": [], "fidelity": "constrained"})
+    assert (
+        first.call("POST", CHAT, decoded, key=key)["choices"][0]["message"]["content"] == FOUR_WORDS
+    )
+    assert not first.call("GET", f"/cag/review?tenant={capped['tenant']}")["data"]
     assert len(model.purposes) == made
 
     first.call("POST", CHAT, chat("Why?"), key=make_key()["key"])
