@@ -134,8 +134,7 @@ def _require_fitting_cards(settings: Settings) -> None:
     from cag_serve.engines import hardware, placement
     from cag_serve.engines.loading import require_fitting_card
 
-    for model in settings.writers:
-        require_fitting_card(model)
+    require_fitting_card(settings)
     if has_cuda():
         placement.gpus_a_replica(settings, len(hardware.cards()))
 

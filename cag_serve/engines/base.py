@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol, runtime_checkable
 
 from cag_serve.core.deltas import Choice, Delta, Usage, assemble
-from cag_serve.core.request import Request
+from cag_serve.core.request import Message, Request
 
 OnFailure = Callable[[str, str], None]  # is told a model's name, and the kind of its failure
 
@@ -30,6 +30,13 @@ class Engine(Protocol):
 
 class OwnCall(Request):
     """A request that the server makes up while a client waits for its answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class LetterCall(Request):
+    """A local engine replies with one letter for each of `prompts`, and each letter's odds."""
+
+    prompts: list[list[Message]] = field(default_factory=list)
 
 
 def is_own_call(request: Request) -> bool:

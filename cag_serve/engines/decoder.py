@@ -2,7 +2,9 @@
 
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
+
+from cag_serve.engines.grammars import Grammar
 
 MAX_BIASED_TOKENS = 1024  # vLLM checks this only in its worker, where a failure kills the engine
 
@@ -15,21 +17,11 @@ class Token:
 
 
 @dataclass(frozen=True, slots=True)
-class Literal:
-    """The one text that may be written, and the tokens that usually spell it."""
+class NextToken:
+    """How likely some tokens are to follow a prompt."""
 
-    text: str
-    tokens: tuple[int, ...]
-
-    @property
-    def regex(self) -> str:
-        # Hex escapes mean the same to Python's parser and to Rust's, and Outlines uses both.
-        return "".join(c if c.isalnum() or c > "\x7f" else f"\\x{ord(c):02x}" for c in self.text)
-
-    @property
-    def bias(self) -> dict[int, float]:
-        """A regex allows any spelling, down to a byte a token; this favours the usual one."""
-        return dict.fromkeys(self.tokens, 30.0)
+    logprobs: dict[int, float]
+    cached: int  # the prompt's tokens that did not have to be computed
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,14 +34,11 @@ class Sampling:
     frequency_penalty: float = 0.0
     bias: dict[int, float] = field(default_factory=dict)
     logprobs: int | None = None
-    schema: dict[str, Any] | None = None
-    literal: Literal | None = None
+    grammar: Grammar | None = None
 
 
 class Decoder(Protocol):
     context: int
-    literal_tokens: int  # the longest literal that one request should carry
-    keeps_to_schemas: bool  # or only to their shape
 
     def sample(
         self, prompt: list[int], sampling: Sampling, tenant: str
@@ -60,6 +49,9 @@ class Decoder(Protocol):
         self, prompt: list[int], tokens: list[int], top: int, tenant: str
     ) -> list[Token]:
         """The model's log probability for each of `tokens`, in one pass."""
+
+    async def weigh(self, prompts: list[list[int]], ids: list[int], tenant: str) -> list[NextToken]:
+        """Reads the prompts in one batch, but for any start that the tenant has sent before."""
 
     def is_dead(self) -> bool: ...
 

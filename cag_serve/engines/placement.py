@@ -1,31 +1,15 @@
-"""Whether the models fit the cards, and how replicas share them. A refusal says what to do."""
+"""Whether the cards can be used, and how replicas share them. A refusal says what to do."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from cag_serve.core.errors import StartError
-from cag_serve.engines.hardware import GIB, Card
+from cag_serve.engines.hardware import Card
 from cag_serve.settings import Settings
 from cag_serve.settings.access import Autoscaling
-from cag_serve.settings.model import ModelSettings
 
 DRIVER_FOR_CUDA = {12: 525, 13: 580}
-BYTES_A_NUMBER = 2
 RAY_PARTS = 10_000  # of a card; Ray counts no finer
-# With any of these, only vLLM knows what the model takes.
-OWN_BUDGET = {
-    "cpu_offload_gb",
-    "gpu_memory_utilization",
-    "kv_cache_dtype",
-    "max_model_len",
-    "pipeline_parallel_size",
-    "quantization",
-}
-SMALLER = (
-    "Set model.name to a smaller or quantised model, lower model.context, "
-    "or use another server's model with model.base_url."
-)
 
 
 def require_driver(cards: Sequence[Card], cuda: str | None) -> None:
@@ -35,53 +19,6 @@ def require_driver(cards: Sequence[Card], cuda: str | None) -> None:
         raise StartError(
             f"The NVIDIA driver is version {cards[0].driver}, and CUDA {cuda} needs {needed} or "
             'newer. Update the driver, or set CUDA_VISIBLE_DEVICES="" to run on the CPU.'
-        )
-
-
-def least_bytes(config: Any, context: int) -> int:
-    """A model's weights and one request's cache, from its config. 0 if that cannot tell."""
-    import torch
-    from transformers import AutoModelForCausalLM
-
-    if getattr(config, "quantization_config", None):
-        return 0
-    try:
-        with torch.device("meta"):
-            weights: int = AutoModelForCausalLM.from_config(config).num_parameters()
-    except ValueError:  # an architecture that only vLLM knows
-        return 0
-    return BYTES_A_NUMBER * (weights + _cached_numbers(config, context))
-
-
-def _cached_numbers(config: Any, context: int) -> int:
-    """Only of layers that keep every key and value: too high a figure would refuse a good card."""
-    heads = getattr(config, "num_key_value_heads", None)
-    if not heads or getattr(config, "kv_lora_rank", None):
-        return 0
-    if kinds := getattr(config, "layer_types", None):
-        layers = kinds.count("full_attention")
-    else:
-        layers = 0 if getattr(config, "sliding_window", None) else config.num_hidden_layers
-    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    tokens = min(context, getattr(config, "max_position_embeddings", context))
-    return int(2 * layers * heads * width * tokens)
-
-
-def require_room(
-    name: str, needed: int, settings: ModelSettings, cards: Sequence[Card], is_vllm: bool
-) -> None:
-    """Refuses only if not even the largest card would do."""
-    sizes = [card.size for card in cards if card.size]
-    if not sizes or OWN_BUDGET.intersection(settings.vllm_args):
-        return
-    gpu = settings.gpu
-    room: float = max(sizes)
-    if is_vllm:
-        room = gpu.tensor_parallel * max(gpu.memory_share * room - gpu.reserved_gib * GIB, 0)
-    if needed > room:
-        raise StartError(
-            f"{name} needs at least {needed / GIB:.1f} GiB, and a card of {max(sizes) / GIB:.0f} "
-            f"GiB leaves it {room / GIB:.1f} with these settings. {SMALLER}"
         )
 
 

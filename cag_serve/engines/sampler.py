@@ -24,13 +24,9 @@ class Sampler:
         else:
             self._random.manual_seed(sampling.seed % 2**63)
 
-    def choose(
-        self, logits: torch.Tensor, allowed: torch.Tensor | None, favoured: int | None
-    ) -> int:
+    def choose(self, logits: torch.Tensor, allowed: torch.Tensor | None) -> int:
         sampling = self._sampling
         scores = logits + self._bias
-        if favoured is not None:
-            scores[favoured] += 1e4
         if allowed is not None:
             scores = torch.full_like(scores, -torch.inf).index_copy(0, allowed, scores[allowed])
         token = int(scores.argmax()) if sampling.temperature < 1e-4 else self._draw(scores)

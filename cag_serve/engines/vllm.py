@@ -1,5 +1,6 @@
 """A decoder on vLLM's AsyncLLM, which batches requests continuously."""
 
+import asyncio
 import hashlib
 import os
 import secrets
@@ -7,35 +8,21 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from cag_serve.core.errors import (
-    BadRequest,
-    ModelFailed,
-    ModelUnavailable,
-    StartError,
-)
-from cag_serve.engines.decoder import Sampling, Token
-from cag_serve.engines.hardware import GIB
-from cag_serve.settings.model import GpuSettings, ModelSettings
+from cag_serve.core.errors import BadRequest, ModelFailed, ModelUnavailable
+from cag_serve.engines.decoder import NextToken, Sampling, Token
+from cag_serve.settings.model import ModelSettings
+
+CPU_BLOCK = 32  # tokens. A prefix is cached by whole blocks, which on a CPU would hold 128.
 
 
-def memory_share(gpu: GpuSettings, card_bytes: int) -> float:
-    """vLLM's share of the card, after the reserve for FAISS and the encoders."""
-    share = gpu.memory_share - gpu.reserved_gib * GIB / card_bytes
-    if share < 0.1:
-        card = f"a card of {card_bytes / GIB:.0f} GiB"
-        raise StartError(f"model.gpu.reserved_gib leaves the model no room on {card}")
-    return round(share, 3)
-
-
-def engine_arguments(name: str, settings: ModelSettings, card_bytes: int | None) -> dict[str, Any]:
-    budget = (
-        {"gpu_memory_utilization": memory_share(settings.gpu, card_bytes)} if card_bytes else {}
-    )
+def engine_arguments(name: str, settings: ModelSettings, share: float | None) -> dict[str, Any]:
+    """`share` is of the card, if there is one."""
+    budget = {"gpu_memory_utilization": share} if share else {"block_size": CPU_BLOCK}
     return {
         "model": name,
         "max_model_len": settings.context,
         "tensor_parallel_size": settings.gpu.tensor_parallel,
-        "structured_outputs_config": {"backend": "outlines"},
+        "structured_outputs_config": {"backend": "guidance"},
         "generation_config": "vllm",
         "disable_log_stats": True,
         # The replica holds the GPUs, so vLLM must not ask Ray for more.
@@ -48,13 +35,7 @@ def engine_arguments(name: str, settings: ModelSettings, card_bytes: int | None)
 def sampling_parameters(sampling: Sampling, **more: Any) -> Any:
     from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
-    constraint = None
-    bias = sampling.bias
-    if sampling.literal:
-        constraint = StructuredOutputsParams(regex=sampling.literal.regex)
-        bias = sampling.literal.bias
-    elif sampling.schema:
-        constraint = StructuredOutputsParams(json=sampling.schema)
+    grammar = sampling.grammar
     return SamplingParams(
         max_tokens=sampling.max_tokens,
         temperature=sampling.temperature,
@@ -62,9 +43,9 @@ def sampling_parameters(sampling: Sampling, **more: Any) -> Any:
         seed=sampling.seed,
         presence_penalty=sampling.presence_penalty,
         frequency_penalty=sampling.frequency_penalty,
-        logit_bias=bias or None,
+        logit_bias=sampling.bias or None,
         logprobs=sampling.logprobs,
-        structured_outputs=constraint,
+        structured_outputs=StructuredOutputsParams(json=grammar.schema) if grammar else None,
         detokenize=False,
         output_kind=RequestOutputKind.DELTA,
         **more,
@@ -80,28 +61,23 @@ def tokens_prompt(prompt: list[int], tenant: str, secret: str) -> Any:
 
 
 class VllmDecoder:
-    literal_tokens = 200  # a longer regex is slow to compile
-    keeps_to_schemas = False  # Outlines skips keywords such as `minimum`
-
-    def __init__(self, name: str, settings: ModelSettings) -> None:
+    def __init__(self, name: str, settings: ModelSettings, share: float | None) -> None:
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
-        # vLLM allows 5 s. Outlines needs that for `json_object` on 49,000 tokens, once.
-        os.environ.setdefault("VLLM_REGEX_COMPILATION_TIMEOUT_S", "60")
-        import torch
         from vllm.engine.arg_utils import AsyncEngineArgs
+        from vllm.usage.usage_lib import UsageContext
         from vllm.v1.engine.async_llm import AsyncLLM
 
-        card = (
-            torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else None
-        )
-        arguments = engine_arguments(name, settings, card)
+        arguments = engine_arguments(name, settings, share)
         model = AsyncEngineArgs(**arguments | {"max_model_len": None}).create_model_config()
         try:
             model.get_and_verify_max_len(settings.context)
         except ValueError:  # the model's own context is shorter
             arguments |= {"max_model_len": model.max_model_len} | settings.vllm_args
-        self._llm = AsyncLLM.from_engine_args(AsyncEngineArgs(**arguments))
+        # The context picks the sizes of batches: these are those of vLLM's own server.
+        self._llm = AsyncLLM.from_engine_args(
+            AsyncEngineArgs(**arguments), usage_context=UsageContext.OPENAI_API_SERVER
+        )
         self.context: int = self._llm.model_config.max_model_len
         self._secret = secrets.token_hex()
 
@@ -111,9 +87,6 @@ class VllmDecoder:
         async with aclosing(self._outputs(prompt, sampling, tenant)) as outputs:
             async for output in outputs:
                 piece = output.outputs[0]
-                if piece.finish_reason in ("error", "abort"):
-                    hint = " Its schema may be too complex." if sampling.schema else ""
-                    raise ModelFailed(f"vLLM could not finish the answer.{hint}")
                 for position, id in enumerate(piece.token_ids):
                     yield _token(id, piece.logprobs[position]) if piece.logprobs else Token(id)
 
@@ -125,6 +98,15 @@ class VllmDecoder:
         )
         rows = [row async for output in outputs for row in output.prompt_logprobs or []]
         return [_token(id, row) for id, row in zip(tokens, rows[-len(tokens) :], strict=True)]
+
+    async def weigh(self, prompts: list[list[int]], ids: list[int], tenant: str) -> list[NextToken]:
+        async def after(prompt: list[int]) -> NextToken:
+            outputs = self._outputs(prompt, Sampling(max_tokens=1), tenant, logprob_token_ids=ids)
+            *_, output = [output async for output in outputs]
+            [row] = output.outputs[0].logprobs
+            return NextToken({id: row[id].logprob for id in ids}, output.num_cached_tokens or 0)
+
+        return await asyncio.gather(*map(after, prompts))
 
     def is_dead(self) -> bool:
         return bool(self._llm.errored)
@@ -146,6 +128,9 @@ class VllmDecoder:
             )
             async with aclosing(outputs):  # closing vLLM's generator aborts its request
                 async for output in outputs:
+                    if output.outputs[0].finish_reason in ("error", "abort"):
+                        hint = " Its schema may be too complex." if sampling.grammar else ""
+                        raise ModelFailed(f"vLLM could not finish the answer.{hint}")
                     yield output
         except (VLLMClientError, ValueError) as error:
             raise BadRequest(f"vLLM refused the request: {error}") from None

@@ -6,13 +6,12 @@ from typing import Any
 
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer, GenerationConfig
+from transformers import AutoTokenizer, GenerationConfig, PreTrainedConfig
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from cag_serve.core.errors import (
-    BadRequest,
-)
-from cag_serve.engines.decoder import Token
+from cag_serve.core.errors import BadRequest
+
+LONGEST_SPELLED = 32  # bytes of one token
 
 # Private-use characters that carry users' special-token text through the template.
 _OPEN = "\U000f0001"
@@ -30,8 +29,10 @@ class Vocabulary:
         self._special_text = re.compile("|".join(map(re.escape, [*self._special_ids, _OPEN])))
         self.bytes = self._token_bytes({i: token.content for i, token in added.items()})
         self._ids = {piece: i for i, piece in enumerate(self.bytes) if piece}
+        self._spellings: dict[str, list[int]] = {}
         self.end: int = self.tokenizer.eos_token_id
         self.ends = {self.end, *_configured_ends(model)}
+        self.model_type: str = PreTrainedConfig.get_config_dict(model)[0].get("model_type", "")
 
     def __len__(self) -> int:
         return len(self.bytes)
@@ -47,17 +48,27 @@ class Vocabulary:
             hidden.append(found[0])
             return f"{_OPEN}{len(hidden) - 1}{_CLOSE}"
 
-        safe = [m | {"content": self._special_text.sub(hide, m["content"])} for m in messages]
+        def safe(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {safe(name): safe(each) for name, each in value.items()}
+            if isinstance(value, list):
+                return list(map(safe, value))
+            return self._special_text.sub(hide, value) if isinstance(value, str) else value
+
         try:
             rendered = self.tokenizer.apply_chat_template(
-                safe, tools=tools, add_generation_prompt=True, tokenize=False, enable_thinking=False
+                safe(messages),
+                tools=safe(tools),
+                add_generation_prompt=True,
+                tokenize=False,
+                enable_thinking=False,
             )
         except (TemplateError, ValueError, TypeError) as error:
             raise BadRequest(f"The model's chat template refused: {error}") from None
         ids: list[int] = []
         for position, part in enumerate(_HIDDEN.split(rendered)):
             if position % 2:
-                ids += self._spell(hidden[int(part)].encode()) if int(part) < len(hidden) else []
+                ids += self.spell(hidden[int(part)].encode()) if int(part) < len(hidden) else []
             else:
                 ids += self._encoder.encode(part, add_special_tokens=False).ids
         return ids
@@ -65,27 +76,35 @@ class Vocabulary:
     def encode_exactly(self, text: str) -> list[int]:
         """Tokens whose bytes are `text`, short of any byte that the model has no token for."""
         ids = self._encoder.encode(text, add_special_tokens=False).ids
-        return list(ids) if self.join(ids) == text.encode() else self._spell(text.encode())
+        return list(ids) if self.join(ids) == text.encode() else self.spell(text.encode())
 
     def join(self, ids: Iterable[int]) -> bytes:
         return b"".join(self.bytes[i] for i in ids if i < len(self.bytes))
 
-    def describe(self, token: Token, alternatives: int) -> dict[str, Any]:
-        """A token's entry in OpenAI's `logprobs.content`."""
+    def written(self, id: int) -> bytes:
+        """With a special token spelled out, where `join` leaves it out."""
+        return self.join([id]) or self._special.get(id, "").encode()
 
-        def entry(id: int, logprob: float) -> dict[str, Any]:
-            piece = self.join([id]) or self._special.get(id, "").encode()
-            text = piece.decode(errors="replace")
-            return {"token": text, "logprob": max(logprob, -9999.0), "bytes": list(piece)}
+    def special_in(self, text: str) -> set[int]:
+        return {id for id, spelling in self._special.items() if spelling in text}
 
-        top = [entry(*pair) for pair in token.top[:alternatives]]
-        return entry(token.id, token.logprob) | {"top_logprobs": top}
+    def occurring_in(self, data: bytes) -> set[int]:
+        sizes = range(1, LONGEST_SPELLED + 1)
+        pieces = {data[start : start + size] for start in range(len(data)) for size in sizes}
+        return {self._ids[piece] for piece in pieces if piece in self._ids}
 
-    def _spell(self, data: bytes) -> list[int]:
+    def spellings_of(self, letter: str) -> list[int]:
+        """The tokens that hold `letter` and at most a space, and so no second letter."""
+        if letter not in self._spellings:
+            forms = (letter.encode(), f" {letter}".encode())
+            self._spellings[letter] = [id for id, piece in enumerate(self.bytes) if piece in forms]
+        return self._spellings[letter]
+
+    def spell(self, data: bytes) -> list[int]:
         ids = []
         start = 0
         while start < len(data):
-            ends = range(min(len(data), start + 32), start, -1)
+            ends = range(min(len(data), start + LONGEST_SPELLED), start, -1)
             end = next((end for end in ends if data[start:end] in self._ids), None)
             if end:
                 ids.append(self._ids[data[start:end]])

@@ -1,18 +1,23 @@
-"""Decodes an answer under an Outlines guide that allows no other text."""
+"""Decodes an answer under an Outlines guide that allows no other text.
 
+The guide runs here and not in the engine. It then needs only the tokens that occur in the text,
+which makes compiling it take milliseconds, and the engine's one backend is free for schemas.
+"""
+
+import asyncio
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 
+import outlines_core
+
 from cag_serve.core.deltas import Delta
 from cag_serve.core.request import Request
-from cag_serve.engines.decoder import Literal, Sampling, Token
+from cag_serve.engines.decoder import Token
 from cag_serve.engines.local import LocalEngine
 from cag_serve.engines.vocabulary import Vocabulary
 
-# Shares of the model's context.
-SEGMENT_SHARE = 0.5
-WRITING_SHARE = 0.75
-
+SEGMENT = 2048  # tokens under one guide
+USUAL_SPELLING = 30.0  # a guide allows any, down to a byte a token; this bias favours the usual
 UTF8_CONTINUATIONS = range(0x80, 0xC0)
 
 
@@ -28,40 +33,51 @@ async def decode(engine: LocalEngine, text: str, request: Request) -> AsyncGener
 async def _tokens(
     engine: LocalEngine, text: str, prompt: list[int], request: Request
 ) -> AsyncGenerator[Token, None]:
+    """Greedy decoding. The usual spelling is a draft, which the model scores in one pass."""
     decoder = engine.decoder
     vocabulary = engine.vocabulary
     context = list(prompt)
-    segment_size = min(decoder.literal_tokens, int(decoder.context * SEGMENT_SHARE))
-    for literal in _segments(vocabulary, text, segment_size):
-        bytes_left = len(literal.text.encode())
-        # The longest spelling is a token a byte.
-        room = min(bytes_left, int(decoder.context * WRITING_SHARE))
-        window_size = decoder.context - room - 1  # scoring writes one more
-        window = context[-window_size:]
-        written = []
-        sampling = Sampling(max_tokens=room, literal=literal)
-        async with aclosing(decoder.sample(window, sampling, request.tenant)) as tokens:
-            async for token in tokens:
-                written.append(token.id)
-                if request.logprobs is None:
-                    yield token
-                bytes_left -= len(vocabulary.join([token.id]))
-                if bytes_left <= 0:
-                    break
-        if request.logprobs is not None:  # scored apart: vLLM's own have the guide's mask in them
-            for token in await decoder.score(window, written, request.logprobs, request.tenant):
+    for draft in _segments(vocabulary, text, min(SEGMENT, decoder.context // 4)):
+        guide = await asyncio.to_thread(_guide, vocabulary, draft)
+        left = vocabulary.join(draft)
+        while draft:
+            window = context[-(decoder.context - len(draft) - 1) :]  # scoring writes one more
+            for usual in await decoder.score(window, draft, request.logprobs or 1, request.tenant):
+                token = _best(usual, guide.get_tokens())
+                guide.advance(token.id, return_tokens=False)
+                context.append(token.id)
+                left = left.removeprefix(vocabulary.bytes[token.id])
                 yield token
-        context += written
+                if token.id != usual.id:
+                    break
+            draft = vocabulary.spell(left)
     yield Token(vocabulary.end)
 
 
-def _segments(vocabulary: Vocabulary, text: str, size: int) -> Iterator[Literal]:
+def _best(usual: Token, allowed: list[int]) -> Token:
+    logprobs = dict(usual.top) | {usual.id: usual.logprob}
+    scores = logprobs | {usual.id: usual.logprob + USUAL_SPELLING}
+    best = max(scores.keys() & allowed, key=scores.__getitem__)
+    return Token(best, logprobs[best], usual.top)
+
+
+def _guide(vocabulary: Vocabulary, draft: list[int]) -> outlines_core.Guide:
+    data = vocabulary.join(draft)
+    # Raw bytes, so that half a Chinese character is a token.
+    tokens: dict[bytes, list[int]] = {}
+    for id in {*draft, *vocabulary.occurring_in(data)}:
+        tokens.setdefault(vocabulary.bytes[id], []).append(id)
+    regex = "".join(f"\\x{{{ord(character):x}}}" for character in data.decode())
+    index = outlines_core.Index(regex, outlines_core.Vocabulary(vocabulary.end, tokens))
+    return outlines_core.Guide(index, max_rollback=0)
+
+
+def _segments(vocabulary: Vocabulary, text: str, size: int) -> Iterator[list[int]]:
     """Runs of about `size` tokens that end between characters."""
     ids = vocabulary.encode_exactly(text)
     start = 0
     for end in range(1, len(ids) + 1):
         continues = end < len(ids) and vocabulary.bytes[ids[end]][0] in UTF8_CONTINUATIONS
         if end == len(ids) or (end - start >= size and not continues):
-            piece = vocabulary.join(ids[start:end]).decode(errors="ignore")
-            yield Literal(piece, tuple(ids[start:end]))
+            yield ids[start:end]
             start = end

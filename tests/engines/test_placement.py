@@ -8,9 +8,9 @@ from cag_serve.commands import run
 from cag_serve.core.errors import StartError
 from cag_serve.engines import hardware, loading
 from cag_serve.engines.hardware import GIB, Card, cards_in
-from cag_serve.engines.placement import gpus_a_replica, least_bytes
+from cag_serve.engines.memory import least_bytes
+from cag_serve.engines.placement import gpus_a_replica
 from cag_serve.settings import Settings
-from cag_serve.settings.model import ModelSettings
 
 REPORT = "0, GPU-aa11, Tesla T4, 15360, 550.54.15\n1, GPU-bb22, NVIDIA GB10, [N/A], 550.54.15\n"
 UPSTREAM = {"base_url": "http://127.0.0.1:1/v1", "name": "unused"}
@@ -57,7 +57,7 @@ def test_a_card_that_is_too_small_stops_the_start_before_the_download(machine):
         start(model={"engine": "vllm"})
     machine(gib=6)
     with pytest.raises(StartError, match="a card of 6 GiB"):
-        loading.load_engine(ModelSettings(engine="transformers"))
+        start(model={"engine": "transformers"})
 
 
 @pytest.mark.parametrize(
@@ -71,22 +71,48 @@ def test_a_card_that_is_too_small_stops_the_start_before_the_download(machine):
 )
 def test_a_model_that_may_fit_is_tried(machine, gib, settings):
     machine(gib)
-    assert loading.require_fitting_card(ModelSettings(engine="vllm", **settings)) is None
+    assert loading.require_fitting_card(Settings(model={"engine": "vllm"} | settings)) is None
 
 
 def test_a_windowed_or_quantised_model_is_not_overestimated():
     windowed = MistralConfig(num_hidden_layers=2)
     assert least_bytes(windowed, 100_000) == least_bytes(windowed, 10)
-    assert least_bytes(MistralConfig(quantization_config={"quant_method": "awq"}), 10) == 0
+    assert least_bytes(MistralConfig(quantization_config={"quant_method": "awq"}), 10) < 4 * GIB
+
+
+def planned(total, free, **args):
+    """The GiB that each local model gets."""
+    settings = Settings.from_args({"model": {"engine": "vllm"}} | args)
+    return [
+        share * total for share in loading.memory_plan(settings, total * GIB, free * GIB).values()
+    ]
+
+
+def test_one_plan_covers_every_model_the_encoders_and_faiss(machine):
+    machine(gib=40)
+    [alone] = planned(40, 40, checker={"engine": "vllm"}, agent={"planner": {"engine": "vllm"}})
+    assert alone == pytest.approx(0.9 * 40 - 2.5)
+    main, checker = planned(40, 40, checker={"name": "other", "context": 1024})
+    assert main + checker == pytest.approx(alone) and main > checker > 8
+    own = {"name": "other", "vllm_args": {"gpu_memory_utilization": 0.25}}
+    assert planned(40, 40, checker=own) == pytest.approx([alone - 10, 10])
+    assert planned(40, 40, cache={"max_entries": 1_000_000})[0] < alone - 3
+
+
+def test_what_other_programs_hold_is_not_taken_from_the_encoders(machine):
+    machine(gib=40)
+    assert planned(40, 20) == pytest.approx([20 - 0.5 - 2.5])
+    with pytest.raises(StartError, match="GiB and other needs.* 21.0 in use already"):
+        planned(40, 19, checker={"name": "other"})
 
 
 def test_an_old_driver_stops_only_a_start_that_wants_the_card(machine):
     machine(gib=24, driver=550)
     with pytest.raises(StartError, match="version 550.* needs 580 or newer. Update the driver"):
         start()
-    loading.require_fitting_card(ModelSettings(**UPSTREAM))
+    loading.require_fitting_card(Settings(model=UPSTREAM))
     machine(gib=24, driver=550, cuda=None)
-    loading.require_fitting_card(ModelSettings())
+    loading.require_fitting_card(Settings())
 
 
 @pytest.mark.parametrize(

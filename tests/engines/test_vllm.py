@@ -8,51 +8,70 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
+import yaml
 
+from cag_serve.commands.run import config_for
 from cag_serve.engines.schemas import json_format
-from tests.engines.test_local_checker import TRUSTED, assert_a_verdict_has_a_probability
-from tests.engines.test_local_engine import AWKWARD, CAPITAL, pin
+from cag_serve.matching.exam import CASES
+from tests.engines.test_local_engine import AWKWARD, pin
 from tests.harness import ROOT, SMALL_MODEL, SURE_ANSWER, RayServer
 
 pytestmark = pytest.mark.vllm
 
 PYTHON = ROOT / ".venv-vllm" / "bin" / "python"
+ENVIRONMENT = {"VLLM_CPU_OMP_THREADS_BIND": "nobind"}
+MODEL = {
+    "engine": "vllm",
+    "name": SMALL_MODEL,
+    "max_tokens": 40,
+    "context": 100_000,  # more than the model has
+    "vllm_args": {"enforce_eager": True, "kv_cache_memory_bytes": 1 << 30},
+}
+SHIPPING = (
+    "Yes, we ship to Norway. Parcels go by road and take five to seven working days. Shipping costs "
+    "9 euros, and is free for orders above 80 euros. Norway is outside the EU's customs union, so "
+    "the carrier collects import VAT before it delivers. We email you a tracking link on the day on "
+    "which your parcel leaves our warehouse, and you can choose a pick-up point there."
+)
+FREE = {"deadline": 120, "prices": {"input": 0, "output": 0}}
 
 
-def server_in(folder, **args):
-    on_a_cpu = {"enforce_eager": True, "kv_cache_memory_bytes": 1 << 30}
-    model = {
-        "engine": "vllm",
-        "name": SMALL_MODEL,
-        "max_tokens": 40,
-        "context": 100_000,  # more than the model has
-        "vllm_args": on_a_cpu,
-    }
-    args |= {"model": model, "knowledge": {"sources": []}}
-    return RayServer(args, folder, PYTHON, {"VLLM_CPU_OMP_THREADS_BIND": "nobind"})
+def test_the_gpu_check_passes_on_the_cpu_build(tmp_path, upstream):
+    """No model that a CPU can run passes the exam, so here the checker is scripted."""
+    truths = {case["question"]: case["verdicts"] for case in json.loads(CASES.read_bytes())}
+
+    def check(case):
+        letter = "N" if "turn off" in case["question"] else "Y"
+        return truths.get(case["question"], letter * len(case["answers"]))
+
+    upstream.check = check
+    checker = FREE | {"base_url": upstream.url, "name": "scripted"}
+    config = tmp_path / "gpu.yaml"
+    config.write_text(yaml.safe_dump(config_for({"model": MODEL, "checker": checker})))
+    command = [PYTHON, ROOT / "scripts" / "check_gpu.py", "--config", config, "--allow-cpu"]
+    done = subprocess.run(command, env=os.environ | ENVIRONMENT, capture_output=True, text=True)
+    print(done.stdout)
+    assert (done.returncode, done.stdout.count("| ok ")) == (0, 12), done.stderr[-3000:]
 
 
 @pytest.fixture(scope="module")
 def vllm(tmp_path_factory):
-    with server_in(tmp_path_factory.mktemp("vllm")) as server:
+    args = {"model": MODEL, "checker": FREE | {"qualify": False}, "knowledge": {"sources": []}}
+    with RayServer(args, tmp_path_factory.mktemp("vllm"), PYTHON, ENVIRONMENT) as server:
         yield server
 
 
-def test_a_check(tmp_path):
-    with server_in(tmp_path, checker=TRUSTED) as server:
-        # On a CPU, vLLM compiles code for its first logprobs, which can outlast a check's deadline.
-        server.ask("Hi", logprobs=True, max_tokens=1, control="no-store")
-        assert_a_verdict_has_a_probability(server)
+def test_a_check_of_a_warm_entry_computes_under_a_fifth_of_its_prompt(vllm):
+    def tokens_after(question):
+        vllm.ask(question, max_tokens=1, control="no-store")
+        return vllm.call("GET", "/cag/stats")["checker"]["prompt_tokens"]
 
-
-def test_a_miss_and_hits(vllm):
-    miss, exact, semantic = (
-        vllm.ask(CAPITAL, stream=True),
-        vllm.ask(CAPITAL),
-        vllm.ask(CAPITAL.replace("What is", "What's")),
-    )
-    assert [miss.cache, exact.cache, semantic.cache] == ["miss", "exact", "semantic"]
-    assert "Paris" in miss.text == exact.text == semantic.text
+    pin(vllm, "Do you ship to Norway?", SHIPPING)
+    cold = tokens_after("Can you deliver to Norway?")
+    warm = tokens_after("Is delivery to Norway possible?")
+    read, cached = (warm[name] - cold[name] for name in ("read", "cached"))
+    assert cold["read"] and 0 < read - cached < read / 5
+    assert vllm.call("GET", "/cag/stats")["checker"]["outcomes"].keys() == {"answered"}
 
 
 @pytest.mark.parametrize(
@@ -65,7 +84,7 @@ def test_a_miss_and_hits(vllm):
             "".join(f"def total_{n}(items):\n    return sum(items)\n" for n in range(18)),
         ),
     ],
-    ids=["bias", "awkward", "several segments"],
+    ids=["bias", "awkward", "long"],
 )
 def test_the_decoder_writes_the_stored_answer(vllm, mode, answer):
     pin(vllm, "Pinned?", answer)
@@ -97,16 +116,20 @@ def test_logprobs_and_wrap(vllm):
     )
 
 
-def test_json_that_breaks_its_schema_is_an_error(vllm):
-    def number(**rules):
+def test_a_schema_is_followed_however_large_its_automaton(vllm):
+    def value(**rules):
         schema = {"type": "object", "properties": {"n": rules}, "required": ["n"]}
-        return vllm.ask("What is 2 + 2?", response_format=json_format(schema))
+        schema["additionalProperties"] = False
+        return vllm.ask("What is 2 + 2?", response_format=json_format(schema)).text
 
     free = vllm.ask("Give the capital of France as JSON.", response_format={"type": "json_object"})
     assert free.text.startswith("{")
-    assert json.loads(number(type="integer").text)["n"] < 1000
-    with pytest.raises(openai.InternalServerError, match=r"\$.n: minimum"):
-        number(type="integer", minimum=1000)
+    assert json.loads(value(type="integer", minimum=1000, maximum=9999))["n"] >= 1000
+    assert value(type="string", minLength=10**8, maxLength=10**9).startswith('{"n": "')
+    with pytest.raises(openai.InternalServerError, match=r"\$.n: uniqueItems"):
+        value(type="array", items={"const": 1}, minItems=2, maxItems=2, uniqueItems=True)
+    with pytest.raises(openai.InternalServerError, match="too complex"):
+        value(type="string", pattern=r"^((\w{1,100}){1,100}){1,100}$")
 
 
 def test_no_request_kills_the_engine(vllm):
