@@ -30,7 +30,7 @@ from cag_serve.encoders import models
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.engines.absent import AbsentEngine
 from cag_serve.engines.base import Engine
-from cag_serve.engines.loading import load_checker, load_engine
+from cag_serve.engines.loading import Engines
 from cag_serve.engines.metered import Meter
 from cag_serve.entries.review import ReviewQueue
 from cag_serve.entries.table import EntryTable
@@ -118,16 +118,16 @@ class Service:
     def _load_engines(self, engine: Engine | None, checker: Engine | None) -> None:
         """No part gets an engine but through the meter."""
         settings = self.settings
-        count_failure = partial(self.counters.add, "upstream_failures")
+        engines = Engines(settings, partial(self.counters.add, "upstream_failures"))
         metered = Meter(settings.auth, self.spending).around
-        engine = engine or load_engine(settings.model, count_failure)
-        checker = checker or load_checker(settings, engine, count_failure)
+        engine = engine or engines.load(settings.model)
+        checker = checker or engines.checker(engine)
         self.engine = self.planner_engine = metered(engine, settings.model)
         self.checker_engine: Engine | None = self.engine
         if checker is not engine:
             self.checker_engine = checker and metered(checker, settings.checker_model())
         if planner := settings.agent.planner:
-            self.planner_engine = metered(load_engine(planner, count_failure), planner)
+            self.planner_engine = metered(engines.load(planner), planner)
 
     def _build_cache(self) -> None:
         settings = self.settings

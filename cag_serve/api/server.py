@@ -65,8 +65,7 @@ def create_app(service: Service) -> ASGIApp:
 
     @app.get("/health")
     async def health() -> Response:
-        service.health.require_fitness()
-        return json_response({"status": "ok"})
+        return json_response(service.health.report())
 
     @app.get("/metrics")
     async def prometheus() -> Response:

@@ -74,7 +74,7 @@ class Matching:
         prices = settings.checker_model().prices
         checker = Checker(checker_engine, prices, counters) if checker_engine else None
         checking = settings.checker or CheckerSettings()
-        self.exam = Exam(checker, checking.qualify)
+        self.exam = Exam(checker, checking.qualify, checking.deadline)
         self.pricing = Pricing(checker)
         self.checks = Checks(checker, self.exam, self.labels, self.pricing, checking.deadline)
         self.judge = Judge(self.vectors, entailment, self.fingerprints)

@@ -14,7 +14,6 @@ from cag_serve.matching.errors import Label
 from cag_serve.matching.exam import Exam
 from cag_serve.matching.labels import Labels
 from cag_serve.matching.match import LONGEST_SHOWN, Candidate, Match, Offer, Shown
-from cag_serve.matching.outage import Outage
 from cag_serve.matching.pricing import Pricing
 from cag_serve.matching.prompt import Case
 from cag_serve.matching.risk import predictable
@@ -54,7 +53,6 @@ class Checks:
         self._exam = exam
         self._labels = labels
         self._deadline = deadline
-        self._outage = Outage()
         self._may_be_shown = remembered(_may_be_shown, REMEMBERED)
         self._under_way: dict[Hashable, asyncio.Task[Decision]] = {}
 
@@ -122,7 +120,7 @@ class Checks:
         if isinstance(offers, str):
             return Decision(reason=offers)
         calibration = self._labels.calibration(enquiry.tenant)
-        if not self._outage.allows_a_check():
+        if self._checker and not self._checker.outage.allows_a_check():
             return Decision(reason="the checker is down")
         decoy = self._decoy(enquiry, match, offers, calibration)
         shown = [*(offer.shown for offer in offers), *([decoy] if decoy else [])]
@@ -212,7 +210,6 @@ class Checks:
         )
         verdicts = await self._checker.ask(case, use, deadline)
         self._pricing.charge(enquiry.tenant, verdicts)
-        self._outage.note(failed=verdicts.failure is not None)
         return verdicts.given and [(1 - v.wrong) * (v.letter == "Y") for v in verdicts.given]
 
 

@@ -1,11 +1,13 @@
 """Whether a replica is fit to serve."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from cag_serve.core.errors import DatabaseDown, Unavailable
 from cag_serve.core.tasks import Tasks
 from cag_serve.engines.base import Engine
 from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.matching.exam import Exam
 from cag_serve.store.changelog import ChangeLog
 
 
@@ -15,6 +17,12 @@ class Health:
     knowledge: KnowledgeBase
     changes: ChangeLog
     tasks: Tasks
+    exam: Exam
+
+    def report(self) -> dict[str, Any]:
+        """With no working checker a replica still serves, only with fewer hits."""
+        self.require_fitness()
+        return {"status": "ok", "checker": self.exam.condition()}
 
     def require_life(self) -> None:
         """Raises for what only a restart mends."""

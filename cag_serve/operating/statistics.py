@@ -125,10 +125,8 @@ class Statistics:
 
     def checker_standing(self) -> dict[str, Any]:
         return {
-            "on": self.exam.is_passed,
+            **self.exam.report(),
             "model": self.checker_name,
-            "exam": self.exam.standing,
-            "finding": self.exam.finding,
             "too_dear_for": self.checks.too_dear_for(),
         }
 

@@ -1,11 +1,16 @@
-"""A checker's reply, as the chance of a yes to each answer."""
+"""A checker's reply, as a letter for each answer and the chance that it is right."""
 
 import math
 
 import pytest
 
 from cag_serve.core.deltas import Choice
-from cag_serve.matching.verdicts import chances_of_yes
+from cag_serve.matching.verdicts import verdicts_in
+
+
+def chances_of_yes(choice, answers):
+    verdicts = verdicts_in(choice, answers)
+    return verdicts and [1 - verdict.wrong for verdict in verdicts]
 
 
 def token(text, share, others=None):
@@ -19,12 +24,14 @@ def read(answers, *tokens):
     return chances_of_yes(Choice(text, logprobs=list(tokens)), answers)
 
 
-@pytest.mark.parametrize("text", ["YNY", "Y N Y", " Y\nN\nY\n"])
+@pytest.mark.parametrize(
+    "text", ["YNY", "Y N Y", " Y\nN\nY\n", "Y, N, Y.", "**YNY**", '["Y","N","Y"]']
+)
 def test_letters_alone_are_certain(text):
     assert chances_of_yes(Choice(text), 3) == [1, 0, 1]
 
 
-@pytest.mark.parametrize("text", ["", "Y", "YNY", "yn", "Y,N", "YN.", "Ye", "No", "是否", "ＹＮ"])
+@pytest.mark.parametrize("text", ["", "Y", "YNY", "yn", "1. Y", "Ye", "No", "是否", "ＹＮ"])
 def test_anything_but_one_letter_an_answer_is_no_verdict(text):
     assert chances_of_yes(Choice(text), 2) is None
 
@@ -64,8 +71,14 @@ def test_of_whole_words_only_no_counts():
     assert read(1, token("Y", 0.1, others)) == pytest.approx([1 / 3])
 
 
-def test_a_written_no_is_never_a_yes():
-    assert read(1, token("N", 0.05, {"Y": 0.95})) == [0.5]
+def test_an_incomplete_answer_is_not_a_wrong_one():
+    partial = token("P", 0.6, {"Y": 0.3, "N": 0.1})
+    assert verdicts_in(Choice("P", logprobs=[partial]), 1) == [("P", pytest.approx(0.1))]
+
+
+def test_dress_around_the_letters_changes_no_probability():
+    bold = [token("**", 0.5, {"N": 0.5}), token("Y", 0.8, {"N": 0.2}), token("**", 0.9)]
+    assert read(1, *bold) == pytest.approx([0.8])
 
 
 def test_letters_in_a_models_thinking_are_passed_over():

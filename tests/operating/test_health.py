@@ -24,7 +24,7 @@ def test_health_names_work_that_keeps_failing_and_recovers_with_it(server, monke
         def __iter__(self):
             raise OSError("a user's text")
 
-    assert health(server) == (200, {"status": "ok"})
+    assert health(server)[1]["status"] == "ok"
     server.service.table.stale = Unreadable()
     until(lambda: health(server)[0] == 503)
     error = health(server)[1]["error"]
