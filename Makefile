@@ -7,7 +7,7 @@ TEST_MODELS := HuggingFaceTB/SmolLM2-135M-Instruct distilbert/distilbert-base-un
 # Wraps whatever starts Ray or vLLM; .ci/run sets it to a namespace with no network.
 ISOLATE ?=
 
-.PHONY: run install test test-models lint verifier test-vllm
+.PHONY: run install test test-models lint verifier test-vllm gpu-pins
 
 run: .venv/installed
 	$(BIN)/cag-serve run --config $(CONFIG)
@@ -35,7 +35,18 @@ verifier: .venv/installed
 test-vllm: test-models .venv-vllm/installed
 	$(ISOLATE) $(BIN)/pytest -m vllm $(ARGS)
 
+# The image's pins. Versions that still fit stay; ARGS=--upgrade takes the newest.
+gpu-pins: .venv/installed
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --extra gpu --no-emit-package faiss-cpu --quiet \
+		--python-version 3.11 --python-platform x86_64-manylinux_2_36 --no-header --no-annotate \
+		--output-file configs/gpu-requirements.txt $(ARGS)
+
 .venv/installed: pyproject.toml
+ifeq ($(EXTRA),gpu)
+	@echo '#include <Python.h>' | gcc -E -I"$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')" - >/dev/null \
+		|| { echo "vLLM compiles kernels as it starts. Install gcc and Python's headers (apt install gcc python3-dev)."; exit 1; }
+endif
 	$(PYTHON) -m venv .venv
 ifeq ($(EXTRA),cpu)
 	$(BIN)/pip install torch==2.13.0

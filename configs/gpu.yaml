@@ -12,8 +12,7 @@ applications:
         name: Qwen/Qwen3-4B-Instruct-2507
         context: 16384
         gpu:
-          memory_share: 0.9 # of the card, for everything
-          reserved_gib: 2.5 # of that, for FAISS and the encoders; vLLM gets the rest
+          memory_share: 0.9 # of the card, for the models, the encoders and FAISS together
           tensor_parallel: 1
       knowledge:
         sources: [docs]
