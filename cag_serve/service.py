@@ -376,7 +376,9 @@ class Service:
         self.fixes = Fixes(self.statistics, self.notes, unanswered, self.store)
         self.knowledge.on_invalidation += [self.notes.erase, self.overview.erase]
         self.comments = Comments(self.feedback, self.store, self.clock)
-        self.health = Health(self.engine, self.knowledge, self.changes, self.tasks)
+        self.health = Health(
+            self.engine, self.knowledge, self.changes, self.tasks, self.matching.exam
+        )
         self.training = SelfTraining(settings, self.store, self.counters)
 
     def _build_editing(self) -> None:
