@@ -6,12 +6,13 @@ from typing import Any
 
 import yaml
 
-from cag_serve.knowledge.chunking import TITLE_CHARACTERS, chunk, first_heading
+from cag_serve.knowledge.chunking import TITLE_CHARACTERS, chunk
 from cag_serve.knowledge.credentials import holds_credentials
 from cag_serve.knowledge.documents import Chunk, Document
 from cag_serve.knowledge.front_matter import stated_readers
 from cag_serve.knowledge.patterns import matches
 from cag_serve.knowledge.readers.content import Content
+from cag_serve.knowledge.readers.titles import title_heading
 from cag_serve.knowledge.source_types import (
     DEFAULT_TYPE,
     Placement,
@@ -87,7 +88,7 @@ class Revision:
             raise Unreadable(EXCLUDED)
         given = {name: value for name, value in given.items() if value is not None}
         markdown = well_formed(content.markdown)
-        fields = _stated_fields(paths, content, markdown, types, given.get("type")) | given
+        fields = _stated_fields(paths, content, types, given.get("type")) | given
         if not event:  # a table's mapping alone says what is indexed, and for whom
             if holds_credentials(id, markdown):
                 raise Unreadable("it holds passwords or keys")
@@ -126,7 +127,7 @@ class Revision:
 
 
 def _stated_fields(
-    paths: list[str], content: Content, markdown: str, types: Types, given_type: str | None
+    paths: list[str], content: Content, types: Types, given_type: str | None
 ) -> dict[str, Any]:
     stated = {
         name: str(value)[:MAX_FIELD]
@@ -135,7 +136,7 @@ def _stated_fields(
     }
     named_type = given_type or stated.get("type")
     kind = types.get(main_type(paths, named_type, types) or "", DEFAULT_TYPE)
-    title = stated.get("title") or first_heading(markdown) or paths[0].rpartition("/")[2]
+    title = stated.get("title") or title_heading(content) or paths[0].rpartition("/")[2]
     return {
         "title": title[:TITLE_CHARACTERS],
         "type": named_type,

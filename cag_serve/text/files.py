@@ -5,15 +5,22 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
-import charset_normalizer
+import chardet
+import webencodings
 
-OTHER_ENCODINGS = ["utf_16", "utf_32", "gb18030", "cp1252"]
+ENCODINGS = [
+    *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
+    *("cp932", "euc-jp", "iso-2022-jp", "gb18030", "big5", "cp949", "koi8-r"),
+]
+FEW_SIGNS = 2  # distinct bytes beyond ASCII
 SEPARATORS = ",;\t|"
 SAMPLE_CHARACTERS = 50_000  # from which a table's separator is told
 MAX_CELL_CHARACTERS = 1 << 26
 
-_NOT_TEXT = "it is not text; save it as UTF-8"
+_NOT_TEXT = "it is not text in a known encoding; save it as UTF-8"
 _SPACE_AFTER_QUOTE = re.compile(r'(?<=") +')
 
 NumberedRow = tuple[int, list[str]]  # with the line on which it starts
@@ -24,18 +31,27 @@ class Unreadable(ValueError):
 
 
 def decode(data: bytes, declared: str | None = None) -> str:
-    """`declared` is the encoding that the file names for itself, as a web page may."""
-    try:
-        text = data.decode()
-    except UnicodeDecodeError:
-        encodings = [declared, *OTHER_ENCODINGS] if declared else OTHER_ENCODINGS
-        guesses = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1.0)
-        if not guesses:
-            raise Unreadable(_NOT_TEXT) from None
-        text = str(guesses.best())
-    if "\0" in text:
-        raise Unreadable(_NOT_TEXT)
-    return text.removeprefix("\ufeff")
+    """`declared` is the encoding that the file or its sender names."""
+    for encoding in _encodings(data, declared):
+        with suppress(UnicodeError):
+            if "\0" not in (text := data.decode(encoding)):
+                return text.removeprefix("\ufeff")
+    raise Unreadable(_NOT_TEXT)
+
+
+def _encodings(data: bytes, declared: str | None) -> Iterator[str]:
+    """UTF-8 comes first: other text is never valid as it, and labels are often stale."""
+    if b"\x1b$" not in data:  # as ISO-2022 is, which is made of ASCII
+        yield "utf-8"
+    if known := webencodings.lookup(declared or ""):
+        yield known.codec_info.name
+    # The telling lines may lie far into a file. Those of UTF-16 cannot be taken apart.
+    lines = [] if b"\0" in data else [line for line in data.splitlines() if not line.isascii()]
+    guess = chardet.detect(b"\n".join(lines) or data, include_encodings=ENCODINGS)["encoding"]
+    # A lone sign such as £ is a letter in other alphabets, and too little to tell them by.
+    has_little = len({byte for byte in set(data) if byte > 127}) <= FEW_SIGNS
+    if guess:
+        yield "cp1252" if has_little and guess.lower().startswith(("windows", "koi")) else guess
 
 
 def with_plain_line_ends(text: str) -> str:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.knowledge.chunking import CHUNK_BYTES, chunk
 from cag_serve.knowledge.documents import Document
-from cag_serve.knowledge.readers import READERS
+from cag_serve.knowledge.readers import read
 from tests.harness import last_message
 
 CLEAN = "Team,Wins\nZürich Lions,13\nBlues,1\n"
@@ -76,7 +76,7 @@ def test_every_format_is_found_and_an_unreadable_file_is_named(rag, docs):
     ],
 )
 def test_a_csv_reads_the_same_however_it_was_saved(saved):
-    assert READERS[".csv"](saved).markdown.endswith(
+    assert read(saved, "teams.csv").markdown.endswith(
         "- Team: Zürich Lions; Wins: 13\n\n- Team: Blues; Wins: 1"
     )
 

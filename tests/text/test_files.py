@@ -23,10 +23,24 @@ def test_any_text_survives_utf_8(text):
         ("It costs €20 at the café.", "utf-16"),
         ("The violin has four strings.", "utf-32"),
         ("绿茶用八十度的水冲泡，三分钟即可。", "gb18030"),
+        ("品名,単価\n鉛筆,80\n消しゴム,120\n", "cp932"),
+        ("Доставка стоит 300 рублей.", "cp1251"),
+        ("item,price\nTea,£3\n", "cp1252"),
     ],
 )
 def test_the_other_encodings(text, encoding):
     assert decode(text.encode(encoding)) == text
+
+
+def test_a_declared_encoding_settles_what_the_bytes_leave_open():
+    assert decode("Łeba".encode("cp1250"), "windows-1250") == "Łeba"
+    assert decode("送料".encode("iso2022_jp"), "ISO-2022-JP") == "送料"
+    assert decode("Tea".encode("utf-16-le"), "utf-16le") == "Tea"
+
+
+def test_the_whole_file_tells_its_encoding():
+    text = "1,Pencil,80\n" * 30_000 + "2,消しゴムと鉛筆のセット,120\n"
+    assert decode(text.encode("cp932")) == text
 
 
 def test_utf_8_with_a_nul_is_not_taken_for_utf_16():

@@ -8,7 +8,14 @@ from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.archive import OFFICE_FORMATS, read_zip
 from cag_serve.knowledge.readers.confinement import read_confined
 from cag_serve.knowledge.readers.content import Content
-from cag_serve.knowledge.readers.formats import READERS, UNKNOWN_FORMAT, format_of, read_as
+from cag_serve.knowledge.readers.formats import (
+    PAGE_FORMATS,
+    READERS,
+    UNKNOWN_FORMAT,
+    charset_of,
+    format_of,
+    read_as,
+)
 from cag_serve.knowledge.readers.html import from_html
 from cag_serve.knowledge.readers.markdown import from_markdown, split_front_matter
 from cag_serve.text.files import Unreadable
@@ -18,7 +25,12 @@ __all__ = ["READERS", "Content", "format_of", "read", "read_markdown"]
 LINE_COST = 100  # of a compressed file's allowance: each line may become a chunk
 
 _PAGE = re.compile(r"\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype\s+html|html|head|body)[\s>]", re.I)
-_FRAGMENT = re.compile(r"\s*<(?:p|div|h[1-6]|table|ul|ol|dl|article|section|main)[\s>]", re.I)
+_FRAGMENT = re.compile(
+    r"\s*<(?:p|div|h[1-6]|table|ul|ol|dl|article|section|main|header|nav|aside|figure"
+    r"|blockquote|pre|details|button|input|style|ac:[\w-]+)[\s>]",
+    re.I,
+)
+_CODE = re.compile(r"<pre[\s>].*?(?:</pre>|\Z)|<!\[CDATA\[.*?(?:\]\]>|\Z)", re.S | re.I)
 _MARKDOWN_BLOCK = re.compile(r"^(?:#{1,6} |```|[-*] |\|)", re.M)
 
 
@@ -28,7 +40,7 @@ def read(data: bytes, name: str, content_type: str | None = None, url: str = "")
     if format is None:
         raise Unreadable(UNKNOWN_FORMAT)
     if format not in (".zip", *OFFICE_FORMATS):
-        return read_as(format, data, url)
+        return read_as(format, data, url, charset_of(content_type))
     content = read_confined(read_zip if format == ".zip" else partial(read_as, format), data)
     lines = sum(each.markdown.count("\n") for each in (content, *content.members.values()))
     Allowance(len(data)).spend(LINE_COST * lines)
@@ -48,14 +60,14 @@ def read_markdown(text: str, name: str = "") -> Content:
 
 
 def _is_html(text: str, format: str | None) -> bool:
-    if _PAGE.match(text):
+    if _PAGE.match(text) or "</ac:" in text and not _is_markdown(text):
         return True
     # Markdown may start with HTML too, and may be a page's text under the page's name.
     is_tagged = text.lstrip().startswith("<") and text.rstrip().endswith(">")
-    if format in (".html", ".htm") and (is_tagged or "</" in text and not _is_markdown(text)):
+    if format in PAGE_FORMATS and (is_tagged or "</" in text and not _is_markdown(text)):
         return True
     return is_tagged and bool(_FRAGMENT.match(text)) and not _is_markdown(text)
 
 
 def _is_markdown(text: str) -> bool:
-    return bool(_MARKDOWN_BLOCK.search(text))
+    return bool(_MARKDOWN_BLOCK.search(_CODE.sub("", text)))

@@ -66,7 +66,10 @@ class _Archive:
                 self._allowance.spend(sum(part.file_size for part in package.xml_entries(inner)))
         content = read_as(format, data)
         self._allowance.spend(max(0, len(content.markdown) - len(data)))
-        self.members[path] = content
+        if not (content.members or content.skipped):
+            self.members[path] = content
+        self.members |= {f"{path}/{name}": each for name, each in content.members.items()}
+        self.skipped |= {f"{path}/{name}": why for name, why in content.skipped.items()}
 
 
 def _files(file: ZipFile) -> Iterator[tuple[str, ZipInfo]]:

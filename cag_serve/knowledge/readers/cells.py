@@ -6,6 +6,7 @@ from dataclasses import dataclass
 POSITION_COST = 16  # of the allowance, for each place that a merged cell covers
 
 _FIGURE = re.compile(r"(?!(?:19|20)\d\d$)\W*(?:[A-Z]{3} )?\d")  # a year may name a column
+_BETWEEN_PARAGRAPHS = re.compile(r"(?<=[\w%)`])[ \t]*\n\n\s*(?![\sa-z(*-])")
 
 
 @dataclass(eq=False, slots=True)
@@ -22,6 +23,11 @@ Row = dict[int, Cell]  # by column, from left to right; never empty
 def cell_of(text: str, is_heading: bool = False) -> Cell | None:
     line = " ".join(text.split())
     return Cell(line, is_heading) if line else None
+
+
+def parted(text: str) -> str:
+    """A cell's paragraphs must not run together when it is put on one line."""
+    return _BETWEEN_PARAGRAPHS.sub("; ", text.strip())
 
 
 def cells(row: Row) -> list[Cell]:

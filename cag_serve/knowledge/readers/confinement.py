@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, AnyStr
 
 import psutil
 
@@ -34,7 +34,7 @@ _idle: dict[Child, threading.Timer] = {}
 _lock = threading.Lock()
 
 
-def read_confined(read: Callable[[bytes], Content], data: bytes) -> Content:
+def read_confined(read: Callable[[AnyStr], Content], data: AnyStr) -> Content:
     """Raises Unreadable. `read` must be a module's function, or a partial of one."""
     memory = LEAST_MEMORY + MEMORY_PER_BYTE * len(data)
     seconds = max(LEAST_SECONDS, SECONDS_PER_BYTE * len(data))

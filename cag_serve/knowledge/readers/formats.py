@@ -2,12 +2,17 @@
 
 import os
 from collections.abc import Callable
+from email.message import Message
+from functools import partial
+from typing import Any
 
-from cag_serve.knowledge.readers.confinement import TOO_MUCH_MEMORY
+from bs4.dammit import EncodingDetector
+
+from cag_serve.knowledge.readers.confinement import TOO_MUCH_MEMORY, read_confined
 from cag_serve.knowledge.readers.content import Content
-from cag_serve.knowledge.readers.html import read_html
+from cag_serve.knowledge.readers.html import from_html
 from cag_serve.knowledge.readers.json import from_json
-from cag_serve.knowledge.readers.markdown import from_markdown
+from cag_serve.knowledge.readers.markdown import from_markdown, from_mdx
 from cag_serve.knowledge.readers.pdf import read_pdf
 from cag_serve.knowledge.readers.rst import from_rst
 from cag_serve.knowledge.readers.sheets import from_csv
@@ -16,33 +21,26 @@ from cag_serve.knowledge.readers.word import read_docx
 from cag_serve.knowledge.readers.xlsx import read_xlsx
 from cag_serve.text.files import Unreadable, decode, with_plain_line_ends
 
-Reader = Callable[[bytes], Content]
-
-
-def _decoding(convert: Callable[[str], Content]) -> Reader:
-    return lambda data: convert(with_plain_line_ends(decode(data)))
-
-
-READERS: dict[str, Reader] = {
-    ".md": _decoding(from_markdown),
-    ".markdown": _decoding(from_markdown),
-    ".mdx": _decoding(from_markdown),
-    ".txt": _decoding(Content),
-    ".text": _decoding(Content),
-    ".rst": _decoding(from_rst),
-    ".html": read_html,
-    ".htm": read_html,
-    ".csv": _decoding(from_csv),
-    ".tsv": _decoding(from_csv),
-    ".json": _decoding(from_json),
-    ".jsonl": _decoding(from_json),
-    ".ndjson": _decoding(from_json),
+PAGE_FORMATS = (".html", ".htm", ".xhtml")
+BINARY_FORMATS = (".pdf", ".docx", ".xlsx", ".pptx")  # whose readers take bytes, not text
+READERS: dict[str, Callable[[Any], Content]] = {
+    ".md": from_markdown,
+    ".markdown": from_markdown,
+    ".mdx": from_mdx,
+    ".txt": Content,
+    ".text": Content,
+    ".rst": partial(read_confined, from_rst),
+    ".csv": from_csv,
+    ".tsv": from_csv,
+    ".json": from_json,
+    ".jsonl": from_json,
+    ".ndjson": from_json,
     ".pdf": read_pdf,
     ".docx": read_docx,
     ".xlsx": read_xlsx,
     ".pptx": read_pptx,
 }
-FORMATS = (*READERS, ".zip")
+FORMATS = (*READERS, *PAGE_FORMATS, ".zip")
 UNKNOWN_FORMAT = "its format is not one that is read"
 
 _OFFICE = "application/vnd.openxmlformats-officedocument"
@@ -75,6 +73,12 @@ def media_type_of(content_type: str | None) -> str:
     return (content_type or "").partition(";")[0].strip().lower()
 
 
+def charset_of(content_type: str | None) -> str | None:
+    header = Message()
+    header["Content-Type"] = content_type or ""
+    return header.get_content_charset()
+
+
 def format_of(name: str, content_type: str | None = None) -> str | None:
     """One of FORMATS, or None if nothing reads such a file."""
     media_type = media_type_of(content_type)
@@ -87,11 +91,14 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$"))
 
 
-def read_as(format: str, data: bytes, url: str = "") -> Content:
+def read_as(format: str, data: bytes, url: str = "", charset: str | None = None) -> Content:
     try:
-        if url and format in (".html", ".htm"):
-            return read_html(data, url)
-        return READERS[format](data)
+        if format in BINARY_FORMATS:
+            return READERS[format](data)
+        if format in PAGE_FORMATS:
+            charset = charset or EncodingDetector.find_declared_encoding(data, is_html=True)
+        text = with_plain_line_ends(decode(data, charset))
+        return from_html(text, url) if format in PAGE_FORMATS else READERS[format](text)
     except Unreadable:
         raise
     except MemoryError:

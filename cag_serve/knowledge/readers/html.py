@@ -1,28 +1,39 @@
 """Web pages."""
 
+import re
 import textwrap
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin
 
 from bs4 import BeautifulSoup, CData, Declaration, ProcessingInstruction, Tag
-from bs4.dammit import EncodingDetector
 from markdownify import MarkdownConverter
 
-from cag_serve.knowledge.readers import marks
+from cag_serve.knowledge.readers import confluence, marks
 from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.content import Content
+from cag_serve.knowledge.readers.html_code import Listings, holds_a_listing
 from cag_serve.knowledge.readers.html_controls import name_icons, write_controls
 from cag_serve.knowledge.readers.html_hidden import hidden_elements, marked_elements
+from cag_serve.knowledge.readers.html_panels import (
+    classes_of,
+    find_panels,
+    label_panels,
+    never_shown,
+)
 from cag_serve.knowledge.readers.html_tables import dissolve_layouts, table_rows, whole_number
 from cag_serve.knowledge.readers.tables import as_markdown
-from cag_serve.text.files import Unreadable, decode, with_plain_line_ends
+from cag_serve.text.files import Unreadable
 
 MAX_DEPTH = 300  # the converter calls itself for each level
+LABELLED_RUN = 600  # characters of a panel, after which its label is said again
 
-_FURNITURE = ["script", "style", "title", "nav", "template", "svg"]
+_FURNITURE = ["script", "style", "title", "nav", "template", "svg", "search"]
+_ROLES_OF_FURNITURE = ["navigation", "search"]
 _NUMBERINGS = {"a": "lower_alpha", "A": "upper_alpha", "i": "lower_roman", "I": "upper_roman"}
-_PERMALINKS = ("¶", "#", "§", "🔗")
+_PERMALINKS = ("¶", "#", "§", "🔗", "↩", "↩︎", "\u200b", "\uf0c1")
+_EMPTY_LINES = re.compile(r"\n(?:[ \t]*\n)+")
+_MARKDOWN_HEADING = re.compile(r"#{1,6} .*\Z")
 _ROW_GROUPS = {"thead", "tbody", "tfoot"}
 _TABLE_PARTS = {"td", "th", "tr", *_ROW_GROUPS}
 _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
@@ -54,7 +65,7 @@ class _Page(BeautifulSoup):
 
 
 class _Converter(MarkdownConverter):
-    def __init__(self, allowance: Allowance) -> None:
+    def __init__(self, allowance: Allowance, listings: Listings) -> None:
         super().__init__(
             heading_style="atx",
             strip=["img", "b", "strong", "i", "em"],
@@ -62,6 +73,7 @@ class _Converter(MarkdownConverter):
             escape_asterisks=False,
         )
         self._allowance = allowance
+        self._listings = listings
         self._texts_of_cells: dict[int, str] = {}  # by id, since equal tags may differ in place
         self._last_numbers: dict[int, int] = {}  # of each ordered list, by id
 
@@ -95,7 +107,8 @@ class _Converter(MarkdownConverter):
         self._allowance.spend(width * text.count("\n"))
 
     def convert_a(self, element: Tag, text: str, parent_tags: set[str]) -> str:
-        if str(element.get("href")).startswith("#") and text.strip() in _PERMALINKS:
+        is_a_shortcut = text.strip() in _PERMALINKS or "skip" in classes_of(element).lower()
+        if is_a_shortcut and str(element.get("href")).startswith("#"):
             return ""
         if parent_tags & {"_noformat", *_HEADINGS} or "\n\n" in text.strip():
             return text
@@ -116,6 +129,31 @@ class _Converter(MarkdownConverter):
         return f"\n\n{text}\n\n"
 
     convert_legend = convert_summary
+    convert_aside = convert_header = convert_footer = convert_main = convert_summary
+    convert_figure = convert_address = convert_center = convert_form = convert_summary
+
+    def convert_labelled_panel(self, element: Tag, text: str, parent_tags: set[str]) -> str:
+        """Short paragraphs that each start with the label, so that no chunk is without it."""
+        label = str(element["label"])
+        opening = f"{label}:" if label[-1].isalnum() or label[-1] in ")+#" else label
+        runs = [opening.replace("#", "\\#", label.startswith("#"))]
+        size = 0
+        for block in filter(None, text.strip().split("\n\n")):
+            if _MARKDOWN_HEADING.match(block):
+                runs += [f"{block} ({label})", opening]
+                size = 0
+                continue
+            length = len(self._listings.put_back(block))
+            if size and (size + length > LABELLED_RUN or "\n|" in runs[-1]):
+                runs.append(opening)
+                size = 0
+            runs[-1] += "\n" + block if block != "---" else ""
+            size += length
+        self._allowance.spend(len(label) * len(runs))
+        return "\n\n" + "\n\n".join([run for run in runs if run != opening] or runs) + "\n\n"
+
+    def convert_time(self, element: Tag, text: str, parent_tags: set[str]) -> str:
+        return text or str(element.get("datetime", ""))
 
     def convert_span(self, element: Tag, text: str, parent_tags: set[str]) -> str:
         """A style sheet sets 19 and 99 apart, as euros and cents; they must not read 1999."""
@@ -133,6 +171,19 @@ class _Converter(MarkdownConverter):
 
     convert_th = convert_td
 
+    def convert_p(self, element: Tag, text: str, parent_tags: set[str]) -> str:
+        """In a cell, the converter would leave no trace of where a line ends."""
+        if parent_tags & _HEADINGS:
+            return f" {text} "
+        return f"\n\n{text.strip()}\n\n" if text.strip() else ""
+
+    convert_div = convert_p
+
+    def convert_br(self, element: Tag, text: str, parent_tags: set[str]) -> str:
+        if parent_tags & _HEADINGS:
+            return f" {text}"
+        return ("\n\n" if "td" in parent_tags and "_noformat" not in parent_tags else "  \n") + text
+
     def convert_tr(self, element: Tag, text: str, parent_tags: set[str]) -> str:
         return text
 
@@ -141,13 +192,9 @@ class _Converter(MarkdownConverter):
         if not rows:
             return f"\n\n{text}\n\n"
         caption = element.find("caption", recursive=False)
-        title = caption.get_text().strip() if caption else ""
-        return f"\n\n{title}\n\n{as_markdown(rows, self._allowance)}\n\n"
-
-
-def read_html(data: bytes, url: str = "") -> Content:
-    declared = EncodingDetector.find_declared_encoding(data, is_html=True)
-    return from_html(with_plain_line_ends(decode(data, declared)), url)
+        title = self.process_tag(caption).strip() if caption else ""  # type: ignore[attr-defined]
+        table = as_markdown(rows, self._allowance, fits_a_grid=not holds_a_listing(text))
+        return f"\n\n{title}\n\n{table}\n\n"
 
 
 def from_html(html: str, url: str = "", allowance: Allowance | None = None) -> Content:
@@ -156,26 +203,37 @@ def from_html(html: str, url: str = "", allowance: Allowance | None = None) -> C
     HTML that is part of a file spends that file's `allowance`.
     """
     allowance = allowance or Allowance(len(html))
-    page = _Page(html, "html.parser")
+    page = _Page(confluence.with_cdata_as_text(html), "html.parser")
     fields = {"title": page.title.get_text().strip()} if page.title else {}
-    for element in hidden_elements(page, allowance):
-        if element.name in ("td", "th", "tr"):
-            _blank(element)
-        else:
-            element.extract()
+    confluence.write_macros(page)
+    _show_as_clicked(page, allowance)
     for element, tag in marked_elements(page, allowance):
         if element.name not in (tag, "del", "strike", "table", *_ROW_GROUPS, "tr"):
             _wrap_contents(element, page.new_tag(tag))
     _complete_links(page, url, allowance)
     write_controls(page)
     name_icons(page)
-    for furniture in page(_FURNITURE):
-        furniture.decompose()
+    for furniture in [*page(_FURNITURE), *page(role=_ROLES_OF_FURNITURE)]:
+        furniture.extract()
     for node in list(page.descendants):
         if isinstance(node, CData | Declaration | ProcessingInstruction):
             node.extract()  # a browser takes these for comments, which the converter leaves out
+    listings = Listings(page)
     dissolve_layouts(page)
-    return Content(_Converter(allowance).convert_soup(page), fields)
+    markdown = _Converter(allowance, listings).convert_soup(page)
+    return Content(listings.put_back(_EMPTY_LINES.sub("\n\n", markdown).strip()), fields)
+
+
+def _show_as_clicked(page: BeautifulSoup, allowance: Allowance) -> None:
+    """Opens every tab and accordion, and removes what is hidden even then."""
+    hidden = hidden_elements(page, allowance)
+    panels = find_panels(page, hidden)
+    for element in never_shown(hidden, panels):
+        if element.name in ("td", "th", "tr"):
+            _blank(element)
+        else:
+            element.extract()
+    label_panels(page, panels)
 
 
 def _wrap_contents(element: Tag, wrapper: Tag) -> None:

@@ -8,8 +8,11 @@ _NAMING = ("alt", "aria-label", "title")
 
 
 def write_controls(page: Tag) -> None:
+    named = {label.get("for") for label in page("label") if label.get_text().strip()}
+    switches = {label.get("for") for label in page("label")} - named - {None}  # as of a menu
     for field in page("input"):
-        field.replace_with(f" {_value(field)} ")
+        is_a_switch = field.get("id") in switches and field.find_parent(["td", "li"]) is None
+        field.replace_with("" if is_a_switch else f" {_value(field)} ")
     for choice in page("select"):
         options = choice("option")
         chosen = [each for each in options if each.has_attr("selected")] or options

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import tinycss2
 from bs4 import BeautifulSoup, Tag
 from soupsieve import SelectorSyntaxError
+from tinycss2.color3 import RGBA, parse_color
 
 from cag_serve.knowledge.readers.allowance import Allowance
 
@@ -19,6 +20,7 @@ _WIDE_SCREEN = re.compile(
     r"\s*(?:only\s+)?(?:all|screen)?(?:\s*(?:and\s*)?\(\s*min-width[^)]*\))*\s*", re.I
 )
 _COMMA_BETWEEN_SELECTORS = re.compile(r",(?![^(\[]*[)\]])")
+_CLICKED = re.compile(r":(?:checked|target)\b")
 _SHOWN_BY_SCRIPTS = ("html", "body")  # a page hides itself only while it loads
 
 Filter = Callable[[str, str], bool]  # of a declaration's name and value
@@ -97,7 +99,9 @@ def _from_style_sheets(
             for name, value, important in _declared(rule.content, is_wanted):
                 for selector in selectors:
                     weight = Weight(important, False, _specificity(selector))
-                    selected = _selected(page, selector)
+                    if _CLICKED.search(selector) and value in _HIDING.get(name, ()):
+                        continue  # a click undoes it
+                    selected = _selected(page, _CLICKED.sub("", selector))
                     allowance.spend(elements + MATCH_COST * len(selected))
                     for element in selected:
                         yield Declaration(element, name, value, weight)
@@ -127,11 +131,24 @@ def _is_for_screens(media: str) -> bool:
 
 
 def _declared(block: Any, is_wanted: Filter) -> Iterator[tuple[str, str, bool]]:
+    values = {}
     for node in tinycss2.parse_blocks_contents(block, skip_comments=True):
         if node.type == "declaration":
-            value = tinycss2.serialize(node.value).strip().lower()
+            value = values[node.lower_name] = tinycss2.serialize(node.value).strip().lower()
             if is_wanted(node.lower_name, value):
                 yield node.lower_name, value, node.important
+    if _is_blacked_out(values) and is_wanted("visibility", "hidden"):
+        yield "visibility", "hidden", False
+
+
+def _is_blacked_out(values: dict[str, str]) -> bool:
+    """Whether text has the colour of the box that it stands in."""
+    background = values.get("background-color") or values.get("background")
+    if not background or "color" not in values:
+        return False
+    ink, paper = parse_color(values["color"]), parse_color(background)
+    is_opaque = isinstance(paper, RGBA) and paper.alpha == 1
+    return is_opaque and (ink == paper or values["color"] == "transparent")
 
 
 def _selected(page: BeautifulSoup, selector: str) -> list[Tag]:

@@ -3,7 +3,7 @@
 from bs4 import Tag
 
 from cag_serve.knowledge.readers.allowance import Allowance
-from cag_serve.knowledge.readers.cells import POSITION_COST, Cell, Row, cell_of
+from cag_serve.knowledge.readers.cells import POSITION_COST, Cell, Row, cell_of, parted
 
 MAX_COLSPAN = 1000  # as in browsers
 MAX_DIGITS = 9  # of a number in an attribute
@@ -15,7 +15,8 @@ def dissolve_layouts(page: Tag) -> None:
         parts = [each for each in table(["tr", "td", "th"]) if each.find_parent("table") is table]
         has_headings = any(part.name == "th" for part in parts)
         holds_a_page = not has_headings and table.find(["table", "h1", "h2"])
-        if holds_a_page or table.get("role") == "presentation":
+        is_a_frame = sum(part.name != "tr" for part in parts) == 1
+        if holds_a_page or is_a_frame or table.get("role") == "presentation":
             for part in (table, *parts):
                 part.name = "div"
 
@@ -42,7 +43,8 @@ def _placed(lines: list[Tag], texts: dict[int, str], allowance: Allowance) -> li
             width = min(whole_number(element, "colspan") or 1, MAX_COLSPAN)
             height = whole_number(element, "rowspan") or len(lines)  # 0 reaches to the group's end
             is_heading = element.name == "th" or _is_in(line, "thead")
-            cell = cell_of(texts.get(id(element), ""), is_heading)
+            text = texts.get(id(element), "")
+            cell = cell_of(text if is_heading or not number else parted(text), is_heading)
             for row in grid[number : number + height]:
                 allowance.spend(POSITION_COST * width)
                 row.update(dict.fromkeys(range(column, column + width), cell))

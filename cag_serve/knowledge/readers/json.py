@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cag_serve.knowledge.readers.allowance import Allowance
+from cag_serve.knowledge.readers.articles import as_articles, shown_text
 from cag_serve.knowledge.readers.content import Content
 from cag_serve.text.files import Unreadable
 
@@ -14,6 +15,7 @@ NAME_CHARACTERS = 100
 NAMING_FIELDS = 2  # an object's first fields, which tell whose its other lines are
 
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, strict=False)  # 1.10 is not 1.1
+_NAMES_OF_LISTS = ("articles", "article", "translations", "results")
 _START_OF_VALUE = re.compile(r"\S")
 
 Field = tuple[str, Any]  # with the keys that lead to it
@@ -23,7 +25,10 @@ def from_json(text: str) -> Content:
     allowance = Allowance(len(text))
     lines = []
     try:
-        for value in _values(text):
+        values = list(_values(text))
+        if articles := as_articles(_records(values), allowance):
+            return articles
+        for value in values:
             for line in _lines(value, "", allowance):
                 allowance.spend(len(line))
                 lines.append(line)
@@ -32,6 +37,16 @@ def from_json(text: str) -> Content:
     except RecursionError:
         raise Unreadable("it is nested too deeply") from None
     return Content("\n\n".join(lines))
+
+
+def _records(values: list[Any]) -> list[Any]:
+    """An API sends a page of them at a time, under one of these names."""
+    records = []
+    for value in values:
+        if isinstance(value, dict):
+            value = next((value[name] for name in _NAMES_OF_LISTS if name in value), value)
+        records += value if isinstance(value, list) else [value]
+    return records
 
 
 def _values(text: str) -> Iterator[Any]:
@@ -59,7 +74,7 @@ def _lines(value: Any, owner: str, allowance: Allowance) -> Iterator[str]:
 
 def _object_lines(value: dict[str, Any], owner: str, allowance: Allowance) -> Iterator[str]:
     fields = list(_fields(value, "", allowance))
-    texts = ((key, _text(each)) for key, each in fields if not _is_nested(each))
+    texts = ((key, _shown(each, allowance)) for key, each in fields if not _is_nested(each))
     own = [f"{key}: {text}" for key, text in texts if text]
     name = "; ".join(text for text in own[:NAMING_FIELDS] if len(text) <= NAME_CHARACTERS)
     line: list[str] = []
@@ -95,6 +110,10 @@ def _is_nested(value: Any) -> bool:
     if isinstance(value, dict):
         return bool(value) and all(isinstance(each, dict) for each in value.values())
     return isinstance(value, list) and any(isinstance(each, dict | list) for each in value)
+
+
+def _shown(value: Any, allowance: Allowance) -> str:
+    return _text(shown_text(value, allowance) if isinstance(value, str) else value)
 
 
 def _text(value: Any) -> str:

@@ -14,6 +14,7 @@ from cag_serve.text.files import Unreadable, with_plain_line_ends
 
 _PARSER = MarkdownIt().disable("inline")
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.S)
+_IMPORTS = re.compile(r"""\A(?:\s*import [^'"]*['"][^'"\n]+['"];?[ \t]*$)+""", re.M)
 _FIRST_FIELD = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[a-z][\w-]*:")
 _FIELD_OF_ACCESS = re.compile(r"^[ \t]*(?:type|draft|status|tenant\w*)[ \t]*:", re.I | re.M)
 
@@ -21,6 +22,12 @@ _FIELD_OF_ACCESS = re.compile(r"^[ \t]*(?:type|draft|status|tenant\w*)[ \t]*:", 
 def from_markdown(text: str) -> Content:
     fields, body = split_front_matter(text)
     return Content(_with_tables_read(without_hidden(body)), fields)
+
+
+def from_mdx(text: str) -> Content:
+    """Without the imports at its top, which are for the compiler."""
+    content = from_markdown(text)
+    return Content(_IMPORTS.sub("", content.markdown), content.fields)
 
 
 def split_front_matter(text: str) -> tuple[dict[str, Any], str]:

@@ -13,6 +13,7 @@ from markdown_it.token import Token
 
 from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.html_hidden import hidden_elements
+from cag_serve.knowledge.readers.html_panels import find_panels, never_shown
 from cag_serve.text.files import Unreadable
 
 Span = tuple[int, int]
@@ -100,7 +101,9 @@ def _hidden_html(mask: str, line_starts: list[int]) -> Iterator[Span]:
     mask = _JSX_HIDING.sub(_as_hidden_attribute, mask)
     mask = _blank(mask, [tag.span() for tag in _SWALLOWING_TAG.finditer(mask)])
     by_start = {}
-    for element in hidden_elements(BeautifulSoup(mask, "html.parser"), Allowance(len(mask))):
+    page = BeautifulSoup(mask, "html.parser")
+    hidden = hidden_elements(page, Allowance(len(mask)))
+    for element in never_shown(hidden, find_panels(page, hidden)):
         assert element.sourceline is not None and element.sourcepos is not None
         by_start[line_starts[element.sourceline - 1] + element.sourcepos] = element
     for start in sorted(by_start):

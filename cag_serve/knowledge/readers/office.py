@@ -8,10 +8,7 @@ from anydoc import Block, CellSlot, Inline
 
 from cag_serve.knowledge.readers import marks, tables
 from cag_serve.knowledge.readers.allowance import Allowance
-from cag_serve.knowledge.readers.cells import (
-    Row,
-    cell_of,
-)
+from cag_serve.knowledge.readers.cells import Row, cell_of, parted
 
 
 class OfficeWriter:
@@ -60,8 +57,10 @@ class OfficeWriter:
                 yield f"{marker} {textwrap.indent(text, '  ').lstrip()}"
 
     def _table(self, table: anydoc.Table) -> str:
-        if table.kind == "layout":
-            cells = [slot.cell for row in table.grid for slot in row if slot.cell]
+        cells = [slot.cell for row in table.grid for slot in row if slot.cell]
+        is_one_column = all(len(row) == 1 for row in table.grid)
+        is_a_frame = is_one_column and (len(cells) == 1 or any(len(c.blocks) > 1 for c in cells))
+        if table.kind == "layout" or is_a_frame:
             return self._blocks([block for cell in cells for block in cell.blocks])
         rows: list[Row] = []
         for slots in table.grid:
@@ -70,7 +69,10 @@ class OfficeWriter:
             for column, slot in enumerate(slots):
                 if slot.cell:
                     blocks = slot.cell.blocks
-                    cell = cell_of(self._blocks(blocks), _is_bold(blocks))
+                    text = self._blocks(blocks)
+                    if len(rows) > 1:  # a header's lines are one name
+                        text = parted(text.replace("\n", "\n\n"))
+                    cell = cell_of(text, _is_bold(blocks))
                 else:
                     cell = rows[slot.origin_row or 0].get(slot.origin_col or 0)
                 if cell:

@@ -9,20 +9,19 @@ import pypdfium2
 
 from cag_serve.knowledge.readers import hyphens, tables
 from cag_serve.knowledge.readers.allowance import Allowance
-from cag_serve.knowledge.readers.cells import (
-    as_line,
-    has_figures,
-    is_lone,
-)
+from cag_serve.knowledge.readers.cells import as_line, has_figures, is_lone
 from cag_serve.knowledge.readers.confinement import read_confined
 from cag_serve.knowledge.readers.content import PAGE_BREAK, Content
 from cag_serve.knowledge.readers.headers import find_header
 from cag_serve.knowledge.readers.pdf_aligned import aligned_tables
 from cag_serve.knowledge.readers.pdf_annotations import add_links, field_values
+from cag_serve.knowledge.readers.pdf_covered import Covers
+from cag_serve.knowledge.readers.pdf_direction import has_leftward, in_reading_order, runs_leftward
 from cag_serve.knowledge.readers.pdf_hidden import switch_off_hidden_text
+from cag_serve.knowledge.readers.pdf_letters import read_letters
 from cag_serve.knowledge.readers.pdf_ruled import TOLERANCE, PageTable, ruled_tables, strokes
 from cag_serve.knowledge.readers.pdf_struck import mark_struck
-from cag_serve.knowledge.readers.pdf_words import Line, Word, lines_of, read_words, text_of
+from cag_serve.knowledge.readers.pdf_words import Line, Word, lines_of, placed, text_of, words_of
 from cag_serve.text.files import Unreadable
 
 RUNNING_LINES = 3  # a footer and a header, between the two parts of one table
@@ -57,11 +56,21 @@ def _read(data: bytes) -> Content:
 
 def _blocks(pdf: Any, page: Any) -> list[Block]:
     switch_off_hidden_text(page)
-    words = read_words(page)
-    edges = strokes(page)
+    text = page.get_textpage()
+    whole = text.get_text_range()
+    is_bidirectional = has_leftward(whole)
+    is_mirrored = is_bidirectional and runs_leftward(whole)
+    matrix = pypdfium2.PdfMatrix().rotate(page.get_rotation()).scale(-1 if is_mirrored else 1, -1)
+    covers = Covers(page)
+    letters = list(read_letters(text, matrix, covers, with_spaces=is_bidirectional))
+    words = words_of(in_reading_order(letters, is_mirrored) if is_bidirectional else letters)
+    edges = strokes(page, matrix)
     mark_struck(words, edges)
-    add_links(pdf, page, words)
-    fields = list(field_values(pdf, page))
+    add_links(pdf, page, matrix, words)
+    # What is typed over a covered word is drawn last, like a form's value.
+    corrections = _upon(words, [placed("", box, matrix) for box in covers.places])
+    words = [word for word in words if word not in corrections]
+    fields = [*field_values(pdf, page, matrix), *corrections]
     ruled = list(ruled_tables(edges, words + fields))
     in_ruled = {word for table in ruled for word in table.words}
     lines = lines_of(word for word in words if word not in in_ruled)
@@ -79,6 +88,17 @@ def _blocks(pdf: Any, page: Any) -> list[Block]:
     for table in ruled:
         blocks.insert(_place_for(table.words, blocks), table)
     return blocks
+
+
+def _upon(words: list[Word], places: list[Word]) -> dict[Word, None]:
+    """In order."""
+    lines = lines_of(places)
+    return dict.fromkeys(
+        word
+        for word in words
+        for line in lines
+        if line[0].is_level_with(word) and any(p.left < word.centre < p.right for p in line)
+    )
 
 
 def _with_values(lines: list[Line]) -> list[Line]:

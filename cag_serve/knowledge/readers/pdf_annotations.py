@@ -6,34 +6,33 @@ from ctypes import POINTER, c_ushort, cast, create_string_buffer
 from dataclasses import replace
 from typing import Any
 
-from pypdfium2 import raw
+from pypdfium2 import PdfMatrix, raw
 
 from cag_serve.knowledge.readers import marks
-from cag_serve.knowledge.readers.pdf_hidden import overlap
-from cag_serve.knowledge.readers.pdf_words import Word, as_shown, placed
+from cag_serve.knowledge.readers.pdf_hidden import annotations
+from cag_serve.knowledge.readers.pdf_words import Word, placed
 
-_HIDDEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _TICKED = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _CHOICES = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
 
 
-def field_values(pdf: Any, page: Any) -> Iterator[Word]:
+def field_values(pdf: Any, page: Any, matrix: PdfMatrix) -> Iterator[Word]:
     """A form without fields is filled in with text boxes."""
-    for annotation, place in _annotations(page, raw.FPDF_ANNOT_FREETEXT):
+    for annotation, place in _annotations(page, raw.FPDF_ANNOT_FREETEXT, matrix):
         if text := " ".join(_string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents").split()):
             yield replace(place, text=text, baseline=math.nan)
     if not pdf.formenv:
         return
-    for annotation, place in _annotations(page, raw.FPDF_ANNOT_WIDGET):
+    for annotation, place in _annotations(page, raw.FPDF_ANNOT_WIDGET, matrix):
         if value := " ".join(_shown_value(pdf.formenv, annotation).split()):
             place.text = value
             place.baseline = math.nan  # it has none, so nothing counts as raised beside it
             yield place
 
 
-def add_links(pdf: Any, page: Any, words: list[Word]) -> None:
+def add_links(pdf: Any, page: Any, matrix: PdfMatrix, words: list[Word]) -> None:
     """Writes each link's address after the last word under it."""
-    for annotation, place in _annotations(page, raw.FPDF_ANNOT_LINK):
+    for annotation, place in _annotations(page, raw.FPDF_ANNOT_LINK, matrix):
         action = raw.FPDFLink_GetAction(raw.FPDFAnnot_GetLink(annotation))
         size = raw.FPDFAction_GetURIPath(pdf, action, None, 0)
         if not size:
@@ -53,20 +52,8 @@ def _is_under(word: Word, place: Word) -> bool:
     return place.top <= word.middle <= place.bottom and place.left <= word.centre <= place.right
 
 
-def _annotations(page: Any, subtype: int) -> Iterator[tuple[Any, Word]]:
-    """Those that are shown, each with its place."""
-    box = raw.FS_RECTF()
-    for index in range(raw.FPDFPage_GetAnnotCount(page)):
-        annotation = raw.FPDFPage_GetAnnot(page, index)
-        try:
-            raw.FPDFAnnot_GetRect(annotation, box)
-            bounds = (box.left, box.bottom, box.right, box.top)
-            is_shown = not raw.FPDFAnnot_GetFlags(annotation) & _HIDDEN
-            has_room = box.left != box.right and overlap(bounds, page.get_bbox())
-            if raw.FPDFAnnot_GetSubtype(annotation) == subtype and is_shown and has_room:
-                yield annotation, placed("", bounds, as_shown(page))
-        finally:
-            raw.FPDFPage_CloseAnnot(annotation)
+def _annotations(page: Any, subtype: int, matrix: PdfMatrix) -> Iterator[tuple[Any, Word]]:
+    return ((each, placed("", box, matrix)) for each, box in annotations(page, subtype))
 
 
 def _shown_value(form: Any, field: Any) -> str:

@@ -8,11 +8,12 @@ from pypdfium2 import raw
 
 Box = tuple[float, float, float, float]  # left, bottom, right, top
 
+_HIDDEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _WHITE = (255, 255, 255)
 
 
 def switch_off_hidden_text(page: Any) -> None:
-    objects = list(_placed_objects(page))
+    objects = list(placed_objects(page))
     images = [box for each, box in objects if each.type == raw.FPDF_PAGEOBJ_IMAGE]
     drawings = [box for each, box in objects if each.type != raw.FPDF_PAGEOBJ_TEXT]
     for each, box in objects:
@@ -20,25 +21,47 @@ def switch_off_hidden_text(page: Any) -> None:
             raw.FPDFPageObj_SetIsActive(each, False)
 
 
-def _placed_objects(page: Any, form: Any = None) -> Iterator[tuple[Any, Box]]:
+def placed_objects(page: Any, form: Any = None) -> Iterator[tuple[Any, Box]]:
     """Texts, images and drawings, each with its place on the page."""
     for each in page.get_objects(max_depth=1, form=form):
         if each.type == raw.FPDF_PAGEOBJ_FORM:
-            for inner, box in _placed_objects(page, each):
+            for inner, box in placed_objects(page, each):
                 yield inner, each.get_matrix().on_rect(*box)
         else:
             yield each, each.get_bounds()
 
 
-def _is_shown(text: Any, box: Box, images: list[Box], drawings: list[Box]) -> bool:
-    mode = raw.FPDFTextObj_GetTextRenderMode(text)
+def annotations(page: Any, subtype: int) -> Iterator[tuple[Any, Box]]:
+    """Those that are shown, each with its place."""
+    rect = raw.FS_RECTF()
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        try:
+            raw.FPDFAnnot_GetRect(annotation, rect)
+            left, right = sorted((rect.left, rect.right))
+            bottom, top = sorted((rect.bottom, rect.top))
+            is_shown = not raw.FPDFAnnot_GetFlags(annotation) & _HIDDEN and left != right
+            if raw.FPDFAnnot_GetSubtype(annotation) == subtype and is_shown:
+                if overlap((left, bottom, right, top), page.get_bbox()):
+                    yield annotation, (left, bottom, right, top)
+        finally:
+            raw.FPDFPage_CloseAnnot(annotation)
+
+
+def ink_of(text: Any) -> tuple[int, ...] | None:
+    """Its red, green, blue and opacity. None unless its letters are simply filled."""
     channels = [c_uint() for _ in "RGBA"]
-    is_filled = mode == raw.FPDF_TEXTRENDERMODE_FILL
+    is_filled = raw.FPDFTextObj_GetTextRenderMode(text) == raw.FPDF_TEXTRENDERMODE_FILL
     has_colour = is_filled and raw.FPDFPageObj_GetFillColor(text, *channels)
-    *colour, opacity = (channel.value for channel in channels)
-    if mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE or (has_colour and opacity == 0):
+    return tuple(channel.value for channel in channels) if has_colour else None
+
+
+def _is_shown(text: Any, box: Box, images: list[Box], drawings: list[Box]) -> bool:
+    ink = ink_of(text)
+    is_unpainted = raw.FPDFTextObj_GetTextRenderMode(text) == raw.FPDF_TEXTRENDERMODE_INVISIBLE
+    if is_unpainted or (ink and ink[3] == 0):
         return any(overlap(box, image) for image in images)  # over a scan, it is the OCR layer
-    if has_colour and tuple(colour) == _WHITE:
+    if ink and ink[:3] == _WHITE:
         return any(overlap(box, drawing) for drawing in drawings)
     return True
 

@@ -11,7 +11,7 @@ from pdfplumber import table as finder
 from pypdfium2 import PdfMatrix, raw
 
 from cag_serve.knowledge.readers.cells import Row, cell_of
-from cag_serve.knowledge.readers.pdf_words import Word, as_shown, lines_of, text_of
+from cag_serve.knowledge.readers.pdf_words import Word, lines_of, text_of
 from cag_serve.text.words import HAN
 
 TOLERANCE = 3.0  # points between two lines that count as one
@@ -31,8 +31,8 @@ class PageTable:
     columns: list[float]  # where each starts
 
 
-def strokes(page: Any) -> list[Edge]:
-    edges = list(_edges(page, None, as_shown(page)))
+def strokes(page: Any, matrix: PdfMatrix) -> list[Edge]:
+    edges = list(_edges(page, None, matrix))
     return edges if len(edges) <= MAX_STROKES else []
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from cag_serve.knowledge.readers import tables
 from cag_serve.knowledge.readers.allowance import Allowance
+from cag_serve.knowledge.readers.articles import as_articles, shown_text
 from cag_serve.knowledge.readers.cells import (
     Row,
     as_line,
@@ -35,15 +36,21 @@ class Table:
 
 
 def from_csv(text: str) -> Content:
+    allowance = Allowance(len(text))
+    rows = csv_rows(text)
+    if "</" in text:
+        records = [dict(zip(rows[0][1], values)) for _, values in rows[1:]]
+        if articles := as_articles(records, allowance):
+            return articles
     grid: Grid = {}
     number = 0
     next_line = 1
-    for line, values in csv_rows(text):
+    for line, values in rows:
         number += 2 if line > next_line else 1
         next_line = line + 1 + sum(value.count("\n") for value in values)
-        found = enumerate(map(cell_of, values))
+        found = enumerate(cell_of(shown_text(value, allowance)) for value in values)
         grid[number] = {column: cell for column, cell in found if cell}
-    return Content(from_grid(grid, Allowance(len(text))))
+    return Content(from_grid(grid, allowance))
 
 
 def from_grid(grid: Grid, allowance: Allowance) -> str:

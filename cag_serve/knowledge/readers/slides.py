@@ -1,12 +1,13 @@
 """PowerPoint files. The converter shows hidden slides and notes, and marks no slide's end."""
 
 import copy
+import re
 import uuid
 
 import anydoc
 from lxml import etree
 
-from cag_serve.knowledge.readers import marks, package, slide_grids, symbols
+from cag_serve.knowledge.readers import marks, package, slide_covers, slide_grids, symbols
 from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.content import PAGE_BREAK, Content
 from cag_serve.knowledge.readers.number_formats import Number, displayed
@@ -42,6 +43,7 @@ def read_pptx(data: bytes) -> Content:
         is_hidden = not is_on(slide.get("show", "1"))
         shapes[:] = [] if is_hidden else [each for each in shapes if not _is_beside(each, size)]
         _as_shown(shapes)
+        slide_covers.remove_covered(slide, _layout_of(parts, path))
         for group in [shapes, *shapes.iter("{*}grpSp")]:
             slide_grids.make_tables(group)
         shapes.append(copy.deepcopy(last_shape))
@@ -54,7 +56,19 @@ def read_pptx(data: bytes) -> Content:
     markdown = markdown.replace(end_mark, PAGE_BREAK)
     if not markdown.strip():
         raise Unreadable("it holds no text")
-    return Content(markdown, has_pages=True)
+    cover = re.match(r"\s*#+ (.+)", markdown)  # the first slide's title is the whole's
+    return Content(markdown, {"title": cover[1]} if cover else {}, has_pages=True)
+
+
+def _layout_of(parts: package.Parts, slide: str) -> list[Element]:
+    """Its layout and that one's master, which place the shapes that it does not."""
+    found = []
+    path = slide
+    for folder in ("ppt/slideLayouts/", "ppt/slideMasters/"):
+        related = package.relations(parts, path).values()
+        path = next((each for each in related if each.startswith(folder) and each in parts), "")
+        found.append(package.parse(parts.get(path, b"<none/>")))
+    return found
 
 
 def _is_beside(shape: Element, slide_size: Element) -> bool:

@@ -89,18 +89,18 @@ def is_doubtful(header: Sequence[Row], body: Sequence[Row]) -> bool:
     return may_name_columns(body) and (is_marked(body[0]) or not is_marked(header[0]))
 
 
-def as_markdown(rows: list[Row], allowance: Allowance) -> str:
-    """For a table among text."""
-    return "\n\n".join(_one_as_markdown(table, allowance) for table in split(rows))
+def as_markdown(rows: list[Row], allowance: Allowance, fits_a_grid: bool = True) -> str:
+    """For a table among text. A cell that needs lines of its own does not fit a grid."""
+    return "\n\n".join(_one_as_markdown(table, allowance, fits_a_grid) for table in split(rows))
 
 
-def _one_as_markdown(rows: list[Row], allowance: Allowance) -> str:
+def _one_as_markdown(rows: list[Row], allowance: Allowance, fits_a_grid: bool) -> str:
     """Where a reader would have to count columns, it names them."""
     columns = sorted(set().union(*rows))
     header = find_header(rows)
     is_plain = all(len(cells(row)) == len(columns) for row in rows) and len(header) < 2
     has_merged = any(len(cells(row)) < len(row) for row in rows)
-    if has_merged or header and not is_plain:
+    if has_merged or not fits_a_grid or (header and not is_plain):
         titles = [as_line(row) for row in rows[: header.start]]
         names = column_names(rows[header.start : header.stop], allowance)
         return "\n\n".join([*titles, *records(rows[header.stop :], names, allowance)])

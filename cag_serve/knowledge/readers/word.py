@@ -14,6 +14,7 @@ from cag_serve.text.files import Unreadable
 
 MAX_COLUMNS = 63  # of a table in Word
 
+_UNREADABLE_HIGHLIGHTS = {("black", "AUTO"), ("black", "000000"), ("white", "FFFFFF")}
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
 
@@ -37,8 +38,14 @@ def read_docx(data: bytes) -> Content:
     parts |= {path: etree.tostring(root) for path, root in roots.items()}
     document = anydoc.to_document(package.pack(parts), "docx")
     if markdown := OfficeWriter(document, allowance).markdown():
-        return Content(markdown)
+        return Content(markdown, may_have_a_title=_has_one_top_heading(body, document))
     raise Unreadable("it holds no text")
+
+
+def _has_one_top_heading(body: Element, document: anydoc.Document) -> bool:
+    """Word's first level is for chapters, and a title has a style of its own."""
+    has_a_title = any(value_of(style) == "Title" for style in body.iter("{*}pStyle"))
+    return has_a_title or sum(block.level == 1 for block in document.blocks) < 2
 
 
 def _mend_structure(root: Element) -> None:
@@ -57,12 +64,18 @@ class _Runs:
         self._position = Setting(style_sheet, "rPr/position")
         self._size = Setting(style_sheet, "rPr/sz")
         self._font = Setting(style_sheet, "rPr/rFonts", "ascii")
+        self._colour = Setting(style_sheet, "rPr/color")
+        self._highlight = Setting(style_sheet, "rPr/highlight")
+        self._shading = Setting(style_sheet, "rPr/shd", "fill")
+        self._paragraph_shading = Setting(style_sheet, "pPr/shd", "fill")
 
     def write_as_shown(self, root: Element) -> None:
         was_raised = False
         before = ""
         for run in list(root.iter("{*}r")):
-            if self._hiding.of_run(run) not in (None, "0", "false", "off"):
+            if self._hiding.of_run(run) not in (None, "0", "false", "off") or self._is_blacked_out(
+                run
+            ):
                 # A field's start and end must stay paired.
                 run[:] = run.findall("{*}fldChar")
                 continue
@@ -81,6 +94,22 @@ class _Runs:
                 else:
                     before = text.text
                 was_raised = is_raised
+
+    def _is_blacked_out(self, run: Element) -> bool:
+        """Automatic colour turns white on dark shading, but stays black on a highlight."""
+        colour = (self._colour.of_run(run) or "auto").upper()
+        if (highlight := self._highlight.of_run(run)) not in (None, "none"):
+            return (highlight, colour) in _UNREADABLE_HIGHLIGHTS
+        if colour == "AUTO":
+            return False
+        paragraph = next(run.iterancestors("{*}p"), run)
+        cell = next(run.iterancestors("{*}tc"), run)
+        fills = (
+            self._shading.of_run(run),
+            self._paragraph_shading.of_paragraph(paragraph),
+            value_of(cell.find("{*}tcPr/{*}shd"), "fill"),
+        )
+        return colour == next((fill.upper() for fill in fills if fill and fill != "auto"), None)
 
     def _is_raised(self, run: Element) -> bool:
         """As a superscript, or lifted by hand above the run before it."""

@@ -29,6 +29,8 @@ SIGNIFICANT_DIGITS = 15
 LETTERS = 26
 NO_RESULT = "(a formula with no saved result)"
 
+_BLACK = "000000"
+_NAMED_COLOURS = {"theme=1": _BLACK, "indexed=8": _BLACK, "theme=0": "FFFFFF"}
 _WORKBOOK = "xl/workbook.xml"
 _PLACE = re.compile(r"\$?([A-Z]{1,3})\$?(\d+)")
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
@@ -91,7 +93,7 @@ def read_xlsx(data: bytes) -> Content:
         _read_sheet(sheet, parts, path, strings, styles, allowance)
         if text := from_grid(_shown_grid(sheet, counts_from_1904, allowance), allowance):
             sections.append(f"## {name}\n\n{text}")
-    return Content("\n\n".join(sections))
+    return Content("\n\n".join(sections), may_have_a_title=False)
 
 
 def _part(parts: Parts, ending: str) -> bytes:
@@ -116,12 +118,33 @@ def _styles(root: Element) -> dict[str, Style]:
     fonts = {
         str(index): _font(each) for index, each in enumerate(root.iterfind("{*}fonts/{*}font"))
     }
+    inks = [_colour(each.find("{*}color")) for each in root.iterfind("{*}fonts/{*}font")]
+    papers = [_paper(each) for each in root.iterfind("{*}fills/{*}fill")]
+    ink_of, paper_of = ({str(n): each for n, each in enumerate(kind)} for kind in (inks, papers))
     styles = {}
     for index, style in enumerate(root.iterfind("{*}cellXfs/{*}xf")):
         id = style.get("numFmtId", GENERAL)
         font = fonts.get(style.get("fontId"), _PLAIN)
-        styles[str(index)] = font._replace(format=codes.get(id) or int(id))
+        paper = paper_of.get(style.get("fillId"))
+        is_blacked_out = paper and paper == (ink_of.get(style.get("fontId")) or _BLACK)
+        format = SHOWS_NOTHING if is_blacked_out else codes.get(id) or int(id)
+        styles[str(index)] = font._replace(format=format)
     return styles
+
+
+def _paper(fill: Element) -> str | None:
+    solid = fill.find("{*}patternFill[@patternType='solid']")
+    return None if solid is None else _colour(solid.find("{*}fgColor")) or _BLACK
+
+
+def _colour(element: Element | None) -> str | None:
+    """One spelling for each colour, as far as that can be told without the theme."""
+    if element is None or element.get("auto"):
+        return None
+    if rgb := element.get("rgb"):
+        return str(rgb[-6:].upper())
+    name = " ".join(f"{key}={value}" for key, value in sorted(element.items()))
+    return _NAMED_COLOURS.get(name, name)
 
 
 def _font(element: Element) -> Style:

@@ -1,17 +1,21 @@
-"""Requests to one web host, and to no other."""
+"""Requests to one web host. Only its robots.txt may be had from another."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
+from ipaddress import ip_address
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+from bs4 import BeautifulSoup
 from multidict import CIMultiDictProxy
 from protego import Protego
 from yarl import URL
 
-from cag_serve.knowledge.readers.formats import UNKNOWN_FORMAT
+from cag_serve.knowledge.readers.formats import PAGE_FORMATS, UNKNOWN_FORMAT, format_of
 from cag_serve.knowledge.remote.findings import Outage, Validators, too_large
 
 AGENT = "cag-serve"
@@ -20,10 +24,16 @@ MAX_REDIRECTS = 5
 MAX_ROBOTS_BYTES = 1 << 20
 MAX_REMEMBERED_BYTES = 1 << 20
 MAX_FAILURES_IN_A_ROW = 10
+HEAD_BYTES = 16_384  # of a page, in which a redirect is looked for
+LONGEST_DELAY = 10  # seconds; a page that waits longer is there to be read
 REDIRECTS = (301, 302, 303, 307, 308)
 OVERLOADED = (429, 502, 503, 504)
 ELSEWHERE = "it is on another host"
 DISALLOWED = "robots.txt disallows it"
+
+_REFRESH = re.compile(
+    r"""\s*(?P<delay>\d+)[\d.]*[;,\s]+(?:url\s*=\s*)?['"]?(?P<url>[^'"]+)""", re.I
+)
 
 Wanted = Callable[[str | None], bool]  # by content type
 
@@ -52,10 +62,11 @@ class Host:
         self._remembered = remembered
         self._robots = Protego.parse("")
         self._failures = 0
-        headers = {"User-Agent": AGENT}
+        self._credentials = {}
         if start.user:
-            headers["Authorization"] = aiohttp.encode_basic_auth(start.user, start.password or "")
-        self._session = aiohttp.ClientSession(headers=headers, timeout=TIMEOUT)
+            basic = aiohttp.encode_basic_auth(start.user, start.password or "")
+            self._credentials = {"Authorization": basic}
+        self._session = aiohttp.ClientSession(headers={"User-Agent": AGENT}, timeout=TIMEOUT)
 
     async def aclose(self) -> None:
         await self._session.close()
@@ -75,7 +86,7 @@ class Host:
         """A missing file allows everything, and one that cannot be had allows nothing."""
         url = self._start.origin().with_path("/robots.txt")
         try:
-            reply = await self.follow(url, MAX_ROBOTS_BYTES)
+            reply = await self._follow_anywhere(url)
         except Unreached as error:
             raise Outage(f"robots.txt: {error}") from None
         if reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR or reply.status in OVERLOADED:
@@ -83,6 +94,17 @@ class Host:
         if reply.problem:
             raise Outage(f"robots.txt: {reply.problem}")
         self._robots = Protego.parse(reply.data.decode("utf-8-sig", errors="replace"))
+
+    async def _follow_anywhere(self, url: URL) -> Reply:
+        """As RFC 9309 asks. A public site may not point this server at a private address."""
+        for _ in range(MAX_REDIRECTS + 1):
+            if not self.has(url) and await _is_private(url) and not await _is_private(self._start):
+                raise Unreached("it redirects to a private address")
+            reply = await self._request(url, {}, MAX_ROBOTS_BYTES, lambda _: True)
+            if not reply.location:
+                return reply
+            url = reply.location
+        raise Unreached("it redirects too often")
 
     async def follow(self, url: URL, max_bytes: int) -> Reply:
         """Through redirects, for what lists other pages."""
@@ -108,9 +130,15 @@ class Host:
         if self._failures >= MAX_FAILURES_IN_A_ROW:
             raise Outage(f"{self._failures} requests in a row have failed")
         await asyncio.sleep(self._robots.crawl_delay(AGENT) or 0)
+        return _as_refreshed(await self._request(url, validators, max_bytes, wanted))
+
+    async def _request(
+        self, url: URL, validators: Validators, max_bytes: int, wanted: Wanted
+    ) -> Reply:
+        headers = validators | (self._credentials if self.has(url) else {})
         try:
             async with self._session.get(
-                url, headers=validators, allow_redirects=False
+                url, headers=headers, allow_redirects=False, proxy=_proxy_for(url)
             ) as response:
                 reply = await _reply(url, response, max_bytes, wanted)
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
@@ -128,6 +156,38 @@ def resolve(base: URL, reference: str) -> URL | None:
         return url.with_user(None).with_path(url.raw_path, encoded=True, keep_query=True)
     except ValueError:
         return None
+
+
+def _proxy_for(url: URL) -> str | None:
+    """aiohttp's `trust_env` would also sign in with the passwords in ~/.netrc."""
+    proxy = getproxies().get(url.scheme)
+    if not proxy or proxy_bypass(url.host_port_subcomponent or ""):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+async def _is_private(url: URL) -> bool:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None)
+    except (OSError, UnicodeError):
+        return False  # only a proxy may know it
+    return any(not ip_address(address[0]).is_global for *_, address in found)
+
+
+def _as_refreshed(reply: Reply) -> Reply:
+    """A host of static files redirects with <meta http-equiv="refresh">."""
+    head = reply.data[:HEAD_BYTES]
+    if format_of(reply.url.path, reply.content_type) not in PAGE_FORMATS:
+        return reply
+    if b"refresh" not in head.lower():
+        return reply
+    page = BeautifulSoup(head, "html.parser")
+    meta = page.select_one('meta[http-equiv="refresh" i]:not(noscript *)')
+    found = meta and _REFRESH.match(str(meta.get("content")))
+    target = found and resolve(reply.url, found["url"])
+    if not found or not target or target == reply.url or float(found["delay"]) > LONGEST_DELAY:
+        return reply
+    return Reply(reply.url, HTTPStatus.MOVED_PERMANENTLY, location=target)
 
 
 async def _reply(

@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup, SoupStrainer
 from lxml import etree
 from yarl import URL
 
-from cag_serve.knowledge.readers.formats import format_of, media_type_of
+from cag_serve.knowledge.readers.formats import PAGE_FORMATS, format_of, media_type_of
 from cag_serve.knowledge.remote.host import Reply, Unreached, resolve
 
 MAX_SITEMAP_BYTES = 50 << 20  # unpacked, as sitemaps.org has it
@@ -47,7 +47,7 @@ def read_sitemap(reply: Reply) -> Sitemap:
 
 
 def links_of(reply: Reply) -> list[URL]:
-    if format_of(reply.url.path, reply.content_type) not in (".html", ".htm"):
+    if format_of(reply.url.path, reply.content_type) not in PAGE_FORMATS:
         return []
     page = BeautifulSoup(reply.data, "lxml", parse_only=SoupStrainer(["a", "base"], href=True))
     stated = page.find("base")

@@ -5,13 +5,13 @@ import openpyxl
 import pytest
 
 from cag_serve.core.errors import BadRequest
-from cag_serve.knowledge.readers import READERS, read_markdown
+from cag_serve.knowledge.readers import read, read_markdown
 from cag_serve.knowledge.revisions import Revision
 
 
 def words(suffix, data):
     data = data.encode() if isinstance(data, str) else data
-    return READERS[suffix](data).markdown.split()
+    return read(data, f"a{suffix}").markdown.split()
 
 
 HIDDEN_HTML = [
@@ -91,7 +91,7 @@ def test_html_keeps_what_a_browser_shows(page):
 
 def test_restructured_text_hides_its_comments():
     text = "One\n\n.. secret\n   secret\n\n   secret\n\n..\n  secret\n\n.. note:: Two\n"
-    assert words(".rst", text) == ["One", "..", "note::", "Two"]
+    assert words(".rst", text) == ["One", "Note", "Two"]
 
 
 def test_a_workbook_hides_sheets_rows_and_columns():
@@ -109,7 +109,7 @@ def test_a_workbook_hides_sheets_rows_and_columns():
         other.sheet_state = state
     file = io.BytesIO()
     book.save(file)
-    assert READERS[".xlsx"](file.getvalue()).markdown == "## Sheet\n\n- Bike: Tandem; Price: 21"
+    assert read(file.getvalue(), "a.xlsx").markdown == "## Sheet\n\n- Bike: Tandem; Price: 21"
 
 
 def test_word_hides_hidden_and_deleted_text():

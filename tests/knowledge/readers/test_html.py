@@ -22,7 +22,7 @@ def test_a_plain_table_stays_a_table_and_a_layout_does_not():
         "Fees",
         "| A | B |",
         "| --- | --- |",
-        r"| x\|y | 1 2 |",
+        r"| x\|y | 1; 2 |",
     ]
 
 
@@ -42,7 +42,7 @@ def test_marks_stay_apart_and_links_keep_their_address(html, text):
 
 def test_spans_may_not_fill_memory():
     with pytest.raises(Unreadable, match="expands"):
-        lines("a.html", "<table><tr><td colspan=1000 rowspan=0>" + "<tr>" * 1000)
+        lines("a.html", "<table><tr><td colspan=1000 rowspan=0><td>" + "<tr>" * 1000)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_a_page_may_name_its_encoding(declared, encoding, text):
 def test_indents_may_not_fill_memory(start, monkeypatch):
     monkeypatch.setattr(allowance, "AT_LEAST", 0)
     monkeypatch.setattr(allowance, "TIMES_ITS_SIZE", 10)
-    body = "<pre>" + "x\n" * 1000
+    body = "<textarea>" + "x\n" * 1000
     assert lines("a.html", start[: len(start) // 20] + body)
     with pytest.raises(Unreadable, match="expands"):
         lines("a.html", start + body)

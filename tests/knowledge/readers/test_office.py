@@ -1,15 +1,17 @@
 import docx
 import pptx
 import pytest
+from docx.enum.text import WD_COLOR_INDEX
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
+from openpyxl.styles import Font, PatternFill
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
 from cag_serve.knowledge import readers
 from cag_serve.knowledge.revisions import Revision
 from cag_serve.text.files import Unreadable
-from tests.knowledge.readers.files import edited, lines, saved, zipped
+from tests.knowledge.readers.files import edited, lines, saved, sheet_of, zipped
 
 RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 
@@ -182,3 +184,56 @@ def test_a_slides_cards_keep_their_columns_and_its_chart_its_format():
     shapes.add_chart(XL_CHART_TYPE.COLUMN_CLUSTERED, 0, 2000, 900, 900, chart)
     shown = lines("a.pptx", saved(deck))
     assert {"| Solo | Team |", "| $10 | $25 |", "| May | 12.5% |"} <= set(shown)
+
+
+def test_the_lines_of_a_cell_stay_apart():
+    document = docx.Document()
+    box = document.add_table(1, 1).cell(0, 0)
+    box.text = "Unplug it"
+    box.add_paragraph("Wait a minute")
+    document.add_paragraph("Hours")
+    table = document.add_table(2, 2)
+    for cell, text in zip(table._cells, ["Shop", "Open", "Ayr", "Mon 9\nTue 10"]):
+        cell.text = text
+    read = lines("a.docx", saved(document))
+    assert read[:2] + read[-1:] == ["Unplug it", "Wait a minute", "| Ayr | Mon 9; Tue 10 |"]
+
+
+def test_one_chapter_or_sheet_is_not_the_title_of_the_others():
+    document = docx.Document()
+    book = sheet_of([["Fee", 4]]).parent
+    book.active.title = "Spain"
+    book.create_sheet("Italy").append(["Fee", 5])
+    for land in ("Spain", "Italy"):
+        document.add_heading(land, 1)
+        document.add_paragraph("A fee applies.")
+    for name, file in {"fees.docx": document, "fees.xlsx": book}.items():
+        chunks = Revision.of(name, "file", readers.read(saved(file), name), {}).chunks
+        assert [chunk.label for chunk in chunks] == [f"{name} > Spain", f"{name} > Italy"]
+
+
+def test_word_and_excel_hide_what_is_blacked_out():
+    document = docx.Document()
+    paragraph = document.add_paragraph("Code ")
+    paragraph.add_run("secret").font.highlight_color = WD_COLOR_INDEX.BLACK
+    paragraph.add_run("withheld").font.highlight_color = WD_COLOR_INDEX.YELLOW
+    assert lines("a.docx", saved(document)) == ["Code withheld"]
+
+    sheet = sheet_of([["Name", "Pay"], ["Ana", 900], ["Bo", 800]])
+    for place in ("A1", "B1", "B2"):
+        sheet[place].fill = PatternFill("solid", "000000")
+    sheet["A1"].font = sheet["B1"].font = Font(color="FFFFFF")
+    assert lines("a.xlsx", saved(sheet.parent))[1:] == ["- Name: Ana", "- Name: Bo; Pay: 800"]
+
+
+@pytest.mark.parametrize("is_filled", [True, False])
+def test_a_filled_shape_covers_the_text_behind_it(is_filled):
+    deck = pptx.Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[1])
+    slide.shapes.title.text = "Margins"
+    body = slide.placeholders[1]
+    body.text = "Forty percent"
+    shape = slide.shapes.add_shape(1, body.left, body.top, body.width, body.height)
+    shape.fill.solid() if is_filled else shape.fill.background()
+    text = " ".join(lines("a.pptx", saved(deck)))
+    assert "Margins" in text and ("Forty percent" in text) != is_filled

@@ -1,6 +1,7 @@
 import io
 
 import pytest
+from PIL import Image
 from reportlab.lib.enums import TA_JUSTIFY
 from reportlab.lib.styles import ParagraphStyle, getSampleStyleSheet
 from reportlab.pdfgen.canvas import Canvas
@@ -182,3 +183,123 @@ def test_justified_prose_in_a_narrow_column_is_no_table():
     for width in range(110, 200, 10):
         style = ParagraphStyle("justified", alignment=TA_JUSTIFY, rightIndent=440 - width)
         assert " ".join(lines("a.pdf", built(Paragraph(words, style)))) == words.strip()
+
+
+def black_box(canvas, alpha=1.0, grey=0.0):
+    canvas.setFillGray(grey, alpha)
+    canvas.rect(127, 698, 42, 11, stroke=0, fill=1)
+    canvas.setFillGray(0, 1)
+
+
+def thick_line(canvas):
+    canvas.setLineWidth(11)
+    canvas.line(127, 703, 169, 703)
+
+
+def picture(canvas):
+    canvas.drawInlineImage(Image.new("RGB", (4, 4), "navy"), 127, 698, 42, 11)
+
+
+def with_a_code(before=None, after=None, rotation=0):
+    canvas = Canvas(io.BytesIO(), (800, 800))
+    canvas.setPageRotation(rotation)
+    before and before(canvas)
+    canvas.drawString(100, 700, "Use  jpg482  at the gate")
+    after and after(canvas)
+    return " ".join(lines("a.pdf", canvas.getpdfdata()))
+
+
+@pytest.mark.parametrize(
+    "drawing",
+    [
+        {"after": black_box},
+        {"after": black_box, "rotation": 90},
+        {"before": black_box},
+        {"after": lambda canvas: black_box(canvas, grey=1)},
+        {"after": thick_line},
+        {"after": picture},
+        {
+            "after": lambda canvas: canvas.highlightAnnotation(
+                "", (127, 697, 169, 711), Color=[0] * 3
+            )
+        },
+    ],
+    ids=["box", "turned", "behind", "white", "line", "picture", "annotation"],
+)
+def test_covered_text_is_not_read(drawing):
+    assert with_a_code(**drawing) == "Use at the gate"
+
+
+@pytest.mark.parametrize(
+    "drawing",
+    [
+        {"after": lambda canvas: black_box(canvas, alpha=0.3)},
+        {"before": lambda canvas: black_box(canvas, grey=0.7)},
+        {"after": lambda canvas: canvas.rect(90, 690, 200, 30)},
+        {"after": lambda canvas: canvas.highlightAnnotation("", (127, 697, 169, 711))},
+        {
+            "after": lambda canvas: canvas.drawInlineImage(
+                Image.new("L", (4, 4), 200), 0, 0, 800, 800
+            )
+        },
+    ],
+    ids=["half clear", "shading", "frame", "highlight", "scan"],
+)
+def test_text_that_shows_through_is_read(drawing):
+    assert with_a_code(**drawing) == "Use jpg482 at the gate"
+
+
+def test_a_correction_on_a_white_patch_takes_the_old_texts_place():
+    def correct(canvas):
+        black_box(canvas, grey=1)
+        canvas.drawString(100, 600, "Thank you")
+        canvas.drawString(130, 700, "7731")
+
+    assert with_a_code(after=correct) == "Use 7731 at the gate Thank you"
+
+
+def test_a_scans_words_are_not_read_where_it_is_blacked_out():
+    def scan(canvas):
+        canvas.drawInlineImage(Image.new("L", (4, 4), 230), 0, 0, 800, 800)
+        black_box(canvas)
+        canvas.addLiteral("3 Tr")
+
+    assert with_a_code(before=scan) == "Use at the gate"
+
+
+def with_letters_placed(*rows):
+    """Each row gives its letters from the left, as a page shows them."""
+    letters = sorted(set("".join(rows)))
+    codes = {letter: f"{65 + n:02x}" for n, letter in enumerate(letters)}
+    meanings = "".join(f"<{code}> <{ord(letter):04x}>\n" for letter, code in codes.items())
+    table = f"begincmap {len(codes)} beginbfchar\n{meanings}endbfchar endcmap"
+    stream = "\n".join(
+        f"BT /F 10 Tf 50 {700 - 14 * n} Td <{''.join(map(codes.get, row))}> Tj ET"
+        for n, row in enumerate(rows)
+    )
+    return f"""%PDF-1.4
+1 0 obj <</Type /Catalog /Pages 2 0 R>> endobj
+2 0 obj <</Type /Pages /Kids [3 0 R] /Count 1>> endobj
+3 0 obj <</Type /Page /Parent 2 0 R /MediaBox [0 0 600 800] /Contents 4 0 R /Resources
+<</Font <</F <</Type /Font /Subtype /Type1 /BaseFont /Courier /ToUnicode 5 0 R>>>>>>>> endobj
+4 0 obj <</Length {len(stream)}>> stream\n{stream}\nendstream endobj
+5 0 obj <</Length {len(table)}>> stream\n{table}\nendstream endobj
+trailer <</Root 1 0 R>>"""
+
+
+@pytest.mark.parametrize(
+    "from_left, text",
+    [
+        ("." + "يوما"[::-1] + " 14 " + "الإرجاع خلال"[::-1], "الإرجاع خلال 14 يوما."),
+        ("(" + "בלבד"[::-1] + ") Pro 2 " + "הנחה על"[::-1], "הנחה על Pro 2 (בלבד)"),
+        ("They greet you with " + "שלום רב"[::-1] + " here", "They greet you with שלום רב here"),
+    ],
+)
+def test_right_to_left_text_reads_in_order(from_left, text):
+    assert lines("a.pdf", with_letters_placed(from_left)) == [text]
+
+
+def test_a_right_to_left_table_starts_at_the_right():
+    rows = [("חבילה", "מחיר", "משך"), ("בסיס", "021", "חודש"), ("זהב", "043", "שנה")]
+    data = with_letters_placed(*("".join(cell.ljust(9) for cell in row)[::-1] for row in rows))
+    assert lines("a.pdf", data)[::3] == ["| חבילה | מחיר | משך |", "| זהב | 340 | שנה |"]

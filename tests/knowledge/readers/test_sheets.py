@@ -3,6 +3,7 @@ from datetime import date, datetime, time
 import pytest
 from openpyxl.styles import Font
 
+from cag_serve.knowledge import readers
 from cag_serve.text.files import Unreadable
 from tests.knowledge.readers.files import edited, lines, saved, sheet_of
 
@@ -161,3 +162,8 @@ def test_a_font_may_strike_a_value_or_draw_a_sign(value, font, shown):
     sheet = sheet_of([[value]])
     sheet["A1"].font = font
     assert read(sheet) == [f"- {shown}"]
+
+
+def test_a_content_type_may_name_the_encoding():
+    content = readers.read("Town,Fee\nŁeba,4".encode("cp1250"), "a", 'text/csv; charset="cp1250"')
+    assert content.markdown == "- Town: Łeba; Fee: 4"

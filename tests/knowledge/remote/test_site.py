@@ -317,3 +317,36 @@ def test_a_server_answers_from_a_site_and_follows_it(web, mapped, serve, upstrea
     until(lambda: "30 days" in server.ask("How long does a refund take?").text)
     skipped = until(lambda: server.call("GET", "/cag/stats")["skipped_files"])
     assert web.paths(skipped) == {"/b.md": "it is larger than the limit of 1000 bytes"}
+
+
+async def test_a_page_may_redirect_by_refreshing(web, mirror):
+    web.pages |= {
+        "/docs/": '<meta http-equiv="Refresh" content="0; URL=\'en/\'">',
+        "/docs/en/": linking("Start", "old", "live"),
+        "/docs/en/old": '<meta http-equiv=refresh content="0;url=new">Moved',
+        "/docs/en/new": "New",
+        "/docs/en/live": '<meta http-equiv=refresh content="900;url=new">Live',
+    }
+    texts = web.paths((await mirror(web.url + "/docs/")).texts())
+    assert texts == {"/docs/en/": "Start", "/docs/en/new": "New", "/docs/en/live": "Live"}
+
+
+async def test_robots_txt_may_be_on_another_host(web, other_host, linked, mirror):
+    web.pages["/robots.txt"] = redirect(other_host.url + "/rules")
+    other_host.pages["/rules"] = "User-agent: *\nDisallow: /docs/b"
+    assert list(web.paths((await mirror(linked)).texts())) == ["/docs/", "/docs/a"]
+    assert other_host.requests == [("/rules", 200)]
+    other_host.requests.clear()
+
+
+async def test_a_proxy_is_used_unless_the_host_is_exempt(web, linked, mirror, monkeypatch):
+    with Web() as proxy:
+        start = web.url + "/docs/"
+        proxy.pages[start] = "Through the proxy"
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "elsewhere.example")
+        opened = await mirror(start)
+        assert opened.texts() == {start: "Through the proxy"}
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        await poll(opened)
+        assert opened.texts()[start] == "Start"
