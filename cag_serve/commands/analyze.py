@@ -75,7 +75,8 @@ def analyze(
 
 
 def _money(amounts: Range) -> str:
-    return "{:z,.2f} to {:z,.2f}".format(*amounts)
+    digits = 2 if max(map(abs, amounts)) >= 0.1 else 4
+    return f"{amounts.low:z,.{digits}f} to {amounts.high:z,.{digits}f}"
 
 
 def _described(

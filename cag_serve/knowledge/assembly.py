@@ -27,7 +27,8 @@ class Library:
         self._models = DocumentModels(settings)
         self.knowledge = KnowledgeBase(settings.knowledge, store, changes, self._models, workers)
         self.sources = Sources(settings, self.knowledge, store, changes, workers)
-        self.editing = Editing(self.knowledge, store, workers.for_changes)
+        files = self.sources.folders.files
+        self.editing = Editing(self.knowledge, files, store, workers.for_changes)
         self.retriever = Retriever(self.knowledge, self._models, embedder)
 
     async def start(self, tasks: Tasks) -> None:

@@ -12,6 +12,7 @@ from cag_serve.core.workers import Pool
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.chunking import first_heading
 from cag_serve.knowledge.documents import Document
+from cag_serve.knowledge.files import SourceFiles
 from cag_serve.knowledge.front_matter import EVERY_TENANT
 from cag_serve.knowledge.readers.content import Content
 from cag_serve.knowledge.revisions import LONGEST_KEPT_TEXT, MAX_ID, Revision
@@ -35,8 +36,11 @@ class Upload:
 
 
 class Editing:
-    def __init__(self, knowledge: KnowledgeBase, store: Store, pool: Pool) -> None:
+    def __init__(
+        self, knowledge: KnowledgeBase, files: SourceFiles, store: Store, pool: Pool
+    ) -> None:
         self._knowledge = knowledge
+        self._files = files
         self._store = store
         self._pool = pool
 
@@ -88,8 +92,9 @@ class Editing:
     def _revision(self, id: str, upload: Upload, before: Details | None) -> Revision:
         named = {name: value for name, value in upload.fields.items() if value is not None}
         content = upload.content
-        placement = Placement()
-        kept = {}
+        file = self._files.listed.get(id)  # its rules hold even while it is not indexed
+        placement = Placement(file.other_paths if file else ())
+        kept: dict[str, Any] = {"collection": file.collection} if file else {}
         if before:
             document, placement = read_details(before)
             kept = self._kept(document, before, content)

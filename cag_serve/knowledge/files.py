@@ -40,6 +40,7 @@ class SourceFiles:
     def __init__(self, settings: Settings) -> None:
         # Links are followed anew at each listing, since a deployment may point them elsewhere.
         self.roots = [Path(os.path.abspath(source)) for source in settings.knowledge.paths]
+        self.listed: dict[str, SourceFile] = {}  # the last listing
         self.paths_seen: set[str] = set()  # in the last listing, whether or not they are read
         self._problems: dict[str, dict[str, str]] = {}  # a file's own, or its members', by its id
         self._passed_over: dict[str, str] = {}  # in the last listing, without being opened
@@ -99,6 +100,7 @@ class SourceFiles:
                     digest = NO_DIGEST
                 files[id] = replace(file, digest=digest)
         self.paths_seen = seen
+        self.listed = files
         self._hashes = hashes
         if new := sorted(passed_over.keys() - self._passed_over.keys()):
             log.warning("Skipped %s: %s (%d such in all)", new[0], passed_over[new[0]], len(new))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Connection, Row, select
 
 from cag_serve.core.workers import Workers
 from cag_serve.knowledge.base import KnowledgeBase
@@ -15,6 +15,7 @@ from cag_serve.knowledge.files import SourceFile, SourceFiles
 from cag_serve.knowledge.remote.receipts import IS_REMOTE
 from cag_serve.knowledge.revisions import FILE_ORIGINS, Revision
 from cag_serve.knowledge.saving import REFUSED, save
+from cag_serve.knowledge.storage import place
 from cag_serve.knowledge.watching import Watcher
 from cag_serve.settings import Settings
 from cag_serve.store.changelog import ChangeLog
@@ -107,6 +108,8 @@ class Folders:
         due = await asyncio.to_thread(self._due, files, rows)
         of_files = [row.id for row in rows if row.origin in FILE_ORIGINS and row.digest]
         deletions = [Revision(id, "file") for id in of_files if id not in files]
+        overridden = {row.id for row in rows if row.origin == "api" and row.digest}
+        await self._place({id: files[id] for id in overridden & files.keys() - due.keys()})
         read: list[Revision] = []
         if due or deletions:
             log.info("Reading %d changed files; %d are gone", len(due), len(deletions))
@@ -114,6 +117,18 @@ class Folders:
         self._has_synced = True
         if all(revision.digest == files[revision.id].digest for revision in read):
             self._stored = files
+
+    async def _place(self, files: Listing) -> None:
+        """A file that a PUT has replaced is not read again, but its path's rules still hold."""
+
+        def commit(connection: Connection) -> None:
+            position = self._store.next_position(connection)
+            moved = [id for id, file in files.items() if place(connection, id, file.other_paths)]
+            self._store.announce(connection, position, {"documents": moved} if moved else {})
+
+        if files:
+            await self._store.run(commit)
+            await self._changes.everywhere()
 
     def _due(self, files: Listing, rows: Sequence[Row[Any]]) -> Listing:
         current = {row.id for row in rows if row.id in files and self._holds(row, files[row.id])}

@@ -13,15 +13,16 @@ EVERY_TENANT = "*"
 # How other tools restrict a page. To ignore them would open it to all.
 _FOREIGN_RESTRICTIONS = ("access", "private", "readers", "roles", "visibility")
 _OPEN = ("", "all", "everyone", "false", "no", "public")
-_UNREAD_BLOCK = re.compile(r"\s*(?:---|\+\+\+)[ \t]*\n(.*?)(?:\n---|\n\+\+\+|\Z)", re.S)
-_TENANTS_LINE = re.compile(r"^[ \t\"']*tenants?[ \t\"']*[:=]", re.I | re.M)
+# Another format's reader may have run its lines together, or escaped its signs.
+_UNREAD_BLOCK = re.compile(r"[\s\ufeff\\]*(?:---|\+\+\+)(.{0,4000}?)(?:---|\+\+\+)", re.S)
+_TENANTS_FIELD = re.compile(r"\btenants?[\"']? ?[:=]", re.I)
 _NAMES = TypeAdapter(list[Tenant])
 
 
 def stated_readers(content: Content) -> list[str] | None:
     """None if it names none. Raises Unreadable."""
     block = _UNREAD_BLOCK.match(content.markdown)
-    if block and _TENANTS_LINE.search(block[1]):
+    if block and _TENANTS_FIELD.search(block[1]):
         raise Unreadable("`tenants` is understood only in a Markdown file's YAML front matter")
     for name, value in content.fields.items():
         if _is_foreign_restriction(name, value):

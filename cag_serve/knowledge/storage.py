@@ -57,6 +57,22 @@ def in_reading_order(listed: list[Row[Any]], stored: list[Row[Any]]) -> list[Row
     return sorted(listed, key=lambda row: places.get(row.id, 0))
 
 
+def place(connection: Connection, id: str, other_paths: Sequence[str]) -> bool:
+    """Gives a stored document these other paths. Returns whether it had others."""
+    its_row = documents.c.id == id
+    details = connection.scalar(select(documents.c.details).where(its_row))
+    if not details:
+        return False
+    _, placement = read_details(details)
+    if list(placement.other_paths) == list(other_paths):
+        return False
+    moved = asdict(replace(placement, other_paths=other_paths))
+    connection.execute(
+        documents.update().where(its_row).values(details=details | {"placement": moved})
+    )
+    return True
+
+
 def read_chunk(row: Row[Any], document: Document) -> Chunk:
     return Chunk(row.id, document, row.heading, row.text, row.version, row.page)
 

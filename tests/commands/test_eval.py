@@ -52,6 +52,15 @@ def test_a_run_is_graded_reported_and_compared(evaluate, upstream, tmp_path):
     assert "shipped? &lt;script&gt;" in page and "<script>" not in page
 
 
+def test_a_snapshot_brings_a_tenants_uploads(evaluate, upstream, server, tmp_path):
+    page = {"text": "Parcels are shipped by airship.", "tenants": ["acme"]}
+    server.call("PUT", "/cag/documents/air.md", page)
+    cag_serve("export", "backup", "--data-dir", tmp_path / "data")
+    upstream.check = lambda case: "Y"
+    done = evaluate("--snapshot", "backup", "--tenant", "acme", "--json")
+    assert "air.md" in json.loads(done.stdout)["replies"][1]["sources"]
+
+
 def test_a_grader_without_verdicts_stops_the_run(evaluate):
     with pytest.raises(StartError, match="gave no verdict"):
         evaluate()

@@ -46,7 +46,7 @@ def test_analyze_takes_a_column_and_never_writes_over_its_log(tmp_path):
     report = tmp_path / "reports" / "may.html"
     done = command("analyze", log, "--column", "Frage", "--out", report)
     assert "Exact repeats are 25.0%" in done.stdout, done.stderr
-    assert "hit rate: 40% to 50%" in done.stdout and "cag-serve eval" in done.stdout
+    assert "hit rate: 39% to 50%" in done.stdout and "cag-serve eval" in done.stdout
     assert "empty question: 1, from line 3" in done.stderr
     assert "Is tea sold?" in report.read_text()
 

@@ -21,7 +21,7 @@ def readers_of(opened):
 
 
 def editing_of(opened):
-    return Editing(opened.knowledge, opened.store, opened.workers.for_changes)
+    return Editing(opened.knowledge, opened.folders.files, opened.store, opened.workers.for_changes)
 
 
 async def put(opened, id, text, **fields):
@@ -117,6 +117,21 @@ async def test_an_edit_keeps_all_that_it_does_not_name(library, folders):
     for front_matter in ("type: red", "tenants: [red]"):
         await put(opened, front_matter, f"---\n{front_matter}\n---\nOld")
         assert (await put(opened, front_matter, "New")).tenants == ("red",)
+
+
+async def test_a_files_rules_hold_for_whatever_replaces_it(library, folders):
+    await put(await library(*folders), "pay.md", "Sent before there was a rule")
+    opened = await library(*folders, types=only("kb/team/*"))
+    assert opened.texts()["pay.md"] == "Sent before there was a rule"
+    assert opened.corpus.chunks_of("pay.md")[0].document.tenants == ("team",)
+    await editing_of(opened).delete("pay.md")
+    assert (await put(opened, "pay.md", "Sent anew")).tenants == ("team",)
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.html", "a.rst"])
+async def test_front_matter_in_another_format_opens_nothing(library, write, tmp_path, name):
+    write(f"docs/{name}", "---\ntitle: Pay\ntenants: [red]\n---\n\n<p>Text</p>")
+    assert None not in readers_of(await library(tmp_path / "docs")).values()
 
 
 async def test_an_edit_cannot_undo_a_restriction_that_overtook_it(library):
