@@ -373,7 +373,7 @@ class Service:
             for_misses,
             self._one_off_tasks,
         )
-        self.fixes = Fixes(self.statistics, self.notes, unanswered, self.store)
+        self.fixes = Fixes(self.statistics, self.notes, unanswered, self.store, self.clock)
         self.knowledge.on_invalidation += [self.notes.erase, self.overview.erase]
         self.comments = Comments(self.feedback, self.store, self.clock)
         self.health = Health(

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Path, Query
 from starlette.responses import Response
 
 from cag_serve.api.bodies import Limit, Offset
@@ -13,6 +13,7 @@ from cag_serve.settings.base import Tenant
 from cag_serve.store.counters import HOURS_KEPT
 
 Hours = Annotated[int, Query(ge=1, le=HOURS_KEPT)]
+FixId = Annotated[str, Path(pattern=r"^[0-9a-f]{32}\.[\w.@-]{0,100}$")]
 
 
 def overview_routes(overview: Overview, fixes: Fixes) -> APIRouter:
@@ -28,8 +29,18 @@ def overview_routes(overview: Overview, fixes: Fixes) -> APIRouter:
 
     @router.get("/fixes")
     async def list_fixes(
-        tenant: Tenant | None = None, limit: Limit = 50, offset: Offset = 0
+        tenant: Tenant | None = None, limit: Limit = 50, offset: Offset = 0, dismissed: bool = False
     ) -> Response:
-        return json_response(await fixes.report(tenant, limit, offset))
+        return json_response(await fixes.report(tenant, limit, offset, dismissed))
+
+    @router.put("/fixes/{id}/dismissal")
+    async def dismiss_fix(id: FixId) -> Response:
+        await fixes.dismiss(id)
+        return json_response({"id": id, "dismissed": True})
+
+    @router.delete("/fixes/{id}/dismissal")
+    async def restore_fix(id: FixId) -> Response:
+        await fixes.restore(id)
+        return json_response({"id": id, "dismissed": False})
 
     return router

@@ -1,27 +1,31 @@
 """What an operator could mend, ranked by the money that each has cost."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
 import orjson
 from sqlalchemy import func, select
 
-from cag_serve.core.ids import show_id
+from cag_serve.core.ids import digest_of, show_id
 from cag_serve.entries.review import IS_OPEN
 from cag_serve.knowledge.queries import gist_of
 from cag_serve.operating.notes import Note, ReplicaNotes
 from cag_serve.operating.statistics import Statistics, Totals
 from cag_serve.operating.unanswered import Topic, Unanswered, times_asked
+from cag_serve.settings.base import DAY
 from cag_serve.store.counters import HOUR, HOURS_A_DAY, Name
-from cag_serve.store.schema import reviews
+from cag_serve.store.schema import dismissals, reviews
 from cag_serve.store.store import Store
 from cag_serve.text.words import search_terms
 
 QUESTIONS_SHOWN = 5  # of a topic
 LONG_BACKLOG = 100
+# The others are states that come and go, so a dismissal hides them for a day.
+DISMISSED_FOR_GOOD = ("document", "skipped", "variable")
 
 Kind = Literal[
     "task",
@@ -45,6 +49,13 @@ class Fix:
     money: float | None = None  # None where nothing prices it
     tenant: str | None = None  # None where it concerns them all
     details: dict[str, Any] = field(default_factory=dict)
+    aliases: Sequence[str] = ()  # other subjects that it may have had when it was dismissed
+
+    @property
+    def ids(self) -> list[str]:
+        """They end in the tenant, so that its erasure finds a dismissal."""
+        digests = (digest_of([self.kind, subject]) for subject in self.aliases or [self.subject])
+        return [f"{digest}.{self.tenant or ''}" for digest in digests]
 
 
 @dataclass(eq=False)
@@ -53,8 +64,11 @@ class Fixes:
     notes: ReplicaNotes
     unanswered: Unanswered
     store: Store
+    clock: Callable[[], float]
 
-    async def report(self, tenant: str | None, limit: int, offset: int) -> dict[str, Any]:
+    async def report(
+        self, tenant: str | None, limit: int, offset: int, dismissed: bool
+    ) -> dict[str, Any]:
         counters = self.statistics.counters
         settings = self.statistics.settings.dashboard
         notes = await self.notes.of_all()
@@ -71,23 +85,42 @@ class Fixes:
             *_failed_calls(today, unanswered_cost),
             *self._checker(),
             *_variables(notes),
-            *_skipped_files(notes, topics, unanswered_cost),
             *(_document(topic, unanswered_cost) for topic in topics),
             *await self._reviews(),
             *self._stale_entries(),
             *_backlogs(notes, Totals.summing(today.values())),
+            *_skipped_files(notes, topics),
         ]
         wanted = [fix for fix in fixes if tenant is None or fix.tenant in (None, tenant)]
         wanted.sort(key=lambda fix: (fix.kind != "task", -(fix.money or 0)))
+        hidden = {row.id: row.created for row in await self.store.rows(select(dismissals))}
+        shown = [self._shown(fix, hidden) for fix in wanted]
+        listed = [fix for fix in shown if fix["dismissed"] == dismissed]
         return {
             "object": "list",
-            "data": wanted[offset : offset + limit],
-            "total": len(wanted),
+            "data": listed[offset : offset + limit],
+            "total": len(listed),
+            "dismissed": sum(fix["dismissed"] for fix in shown),
             "currency": settings.currency,
             "unanswered_cost": unanswered_cost,
             "cost_is_assumed": settings.unanswered_cost is None,
             "skipped_unlisted": sum(note["skipped_unlisted"] for note in notes),
         }
+
+    async def dismiss(self, id: str) -> None:
+        self.store.delete(dismissals, id)
+        tenant = id.partition(".")[2] or None
+        self.store.insert(dismissals, id=id, tenant=tenant, user=None, created=self.clock())
+        await self.store.execute()
+
+    async def restore(self, id: str) -> None:
+        await self.store.execute(dismissals.delete().where(dismissals.c.id == id))
+
+    def _shown(self, fix: Fix, dismissed_at: dict[str, float]) -> dict[str, Any]:
+        since = -math.inf if fix.kind in DISMISSED_FOR_GOOD else self.clock() - DAY
+        dismissed = [id for id in fix.ids if dismissed_at.get(id, since) > since]
+        shown = {name: value for name, value in asdict(fix).items() if name != "aliases"}
+        return shown | {"id": (dismissed or fix.ids)[0], "dismissed": bool(dismissed)}
 
     def _checker(self) -> Iterator[Fix]:
         standing = self.statistics.checker_standing()
@@ -150,22 +183,22 @@ def _variables(notes: list[Note]) -> Iterator[Fix]:
         for proposal in note["proposals"]:
             setting = orjson.dumps(proposal["variables"]).decode()
             alike.setdefault((proposal["tenant"], setting), []).append(proposal)
-    for (tenant, _), proposals in sorted(alike.items()):
+    for (tenant, setting), proposals in sorted(alike.items()):
         gained, misses, money = (
             sum(each[name] for each in proposals) for name in ("hits_gained", "misses", "money")
         )
         if gained:
             details = {"variables": proposals[0]["variables"], "misses": misses}
-            yield Fix("variable", "cache.variables", gained, money, tenant, details)
+            yield Fix("variable", "cache.variables", gained, money, tenant, details, [setting])
 
 
-def _skipped_files(notes: list[Note], topics: list[Topic], cost: float) -> Iterator[Fix]:
-    """Only its name is known, so a file is priced by the unanswered topics that have a word of it."""
+def _skipped_files(notes: list[Note], topics: list[Topic]) -> Iterator[Fix]:
+    """Only its name is known, which is too little to put a price on."""
     skipped = {id: why for note in notes for id, why in note["skipped"].items()}
     for id, why in sorted(skipped.items()):
         named = set(search_terms(PurePosixPath(id).stem))
         asked = sum(topic.times_asked for topic in topics if named & topic.reading.terms)
-        yield Fix("skipped", id, asked, asked * cost if asked else None, details={"why": why})
+        yield Fix("skipped", id, asked, details={"why": why})
 
 
 def _document(topic: Topic, cost: float) -> Fix:
@@ -177,10 +210,11 @@ def _document(topic: Topic, cost: float) -> Fix:
         }
         for w in topic.wordings[:QUESTIONS_SHOWN]
     ]
-    details = {"questions": questions, "wordings": len(topic.wordings)}
+    details = {"questions": questions, "wordings": len(topic.wordings), "pages": topic.pages}
     asked = topic.times_asked
+    aliases = [wording.question for wording in topic.wordings]
     subject = gist_of(topic.wordings[0].shown_question)
-    return Fix("document", subject, asked, asked * cost, topic.tenant, details)
+    return Fix("document", subject, asked, asked * cost, topic.tenant, details, aliases)
 
 
 def _backlogs(notes: list[Note], today: Totals) -> Iterator[Fix]:

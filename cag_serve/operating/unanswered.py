@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 from dataclasses import dataclass, field
+from itertools import islice
 
 from cag_serve.cache.coherency import Coherency
 from cag_serve.core.tasks import Tasks
@@ -17,6 +18,8 @@ from cag_serve.text.words import search_terms
 
 MOST_QUESTIONS = 200  # the most asked
 SAME_TOPIC = 0.6  # cosine, between questions that also share a word
+NEIGHBOURS = 5
+MOST_PAGES = 3
 WAIT_FOR_CHECKS = 2.0  # seconds; after that they go on behind the reply
 
 
@@ -35,6 +38,7 @@ class Reading:
 class Topic:
     tenant: str
     reading: Reading  # of its most asked question
+    pages: list[str]  # from which similar questions are answered
     wordings: list[Wording] = field(default_factory=list)
 
     @property
@@ -62,7 +66,13 @@ class Unanswered:
             self._checking = self.tasks.spawn(self._check(wordings))
         await asyncio.wait([self._checking], timeout=WAIT_FOR_CHECKS)
         still = [w for w in wordings if w.status == "live" and w in self.table]
+        still = [wording for wording in still if await self._lacks_a_page(wording)]
         return await self.pool.run(self._gathered, still)
+
+    async def _lacks_a_page(self, wording: Wording) -> bool:
+        """A request for a person is not answered either, and no page would change that."""
+        answer = await self.table.answers.get(wording)
+        return answer is not None and answer.grounding.kind != "handover"
 
     async def _check(self, wordings: list[Wording]) -> None:
         """Outdates each refusal that a new document answers, as its next hit would."""
@@ -83,10 +93,22 @@ class Unanswered:
             reading = Reading(frozenset(search_terms(gist)), self.vectors.of(gist, tenant))
             near = (t for t in topics if t.tenant == tenant and t.reading.is_near(reading))
             if (topic := next(near, None)) is None:
-                topic = Topic(tenant, reading)
+                topic = Topic(tenant, reading, self._pages_near(wording, reading))
                 topics.append(topic)
             topic.wordings.append(wording)
         return topics
+
+    def _pages_near(self, declined: Wording, reading: Reading) -> list[str]:
+        index = self.table.indexes.get(declined.entry.scope)
+        if index is None or reading.vector is None:
+            return []
+        pages = (
+            source
+            for wording, cosine in index.search(reading.vector, NEIGHBOURS)
+            if cosine >= SAME_TOPIC and wording.answered and wording.status == "live"
+            for source in islice(wording.chunks or (), 1)  # the best of its sources
+        )
+        return list(dict.fromkeys(pages))[:MOST_PAGES]
 
 
 def times_asked(wording: Wording) -> int:

@@ -39,10 +39,10 @@ def test_either_replica_ranks_what_both_have_seen(rag, docs, upstream):
     asking = {"model": "cag", "messages": [{"role": "user", "content": "How are parcels shipped?"}]}
     assert other.http("POST", "/v1/chat/completions", asking, "a")[0] >= 500
 
-    *ranked, (kind, _, money) = fixes()
+    *ranked, (kind, _, money), skipped = fixes()
+    assert skipped == ("skipped", "warranty.pdf", None)
     assert ranked == [
         ("document", wrapping, 8),
-        ("skipped", "warranty.pdf", 4),
         ("document", warranty, 4),
         ("upstream", "scripted", 2),
     ]
@@ -60,3 +60,21 @@ def test_either_replica_ranks_what_both_have_seen(rag, docs, upstream):
     other.call("POST", "/cag/erase", {"tenant": "a", "user": "ana"})
     assert "You help" not in str(other.run(other.service.store.rows(select(replicas.c.notes))))
     assert "variable" not in [kind for kind, *_ in fixes()]
+
+
+def test_a_fix_names_the_page_that_exists_and_can_be_dismissed(rag, upstream):
+    server = rag(checker=False)
+    server.ask("How long does a refund take?")
+    upstream.answer = lambda body: "I don't know."
+    declined = "How long does a refund take to an account abroad?"
+    assert not server.ask(declined).cag["answered"]
+    [fix] = server.call("GET", "/cag/fixes")["data"]
+    assert (fix["subject"], fix["details"]["pages"]) == (declined, ["billing/refunds.md"])
+
+    server.call("PUT", f"/cag/fixes/{fix['id']}/dismissal")
+    for _ in range(2):  # the topic takes the name of another wording
+        server.ask("Is a refund to an account abroad slower?")
+    assert server.call("GET", "/cag/fixes")["total"] == 0
+    [dismissed] = server.call("GET", "/cag/fixes?dismissed=true")["data"]
+    server.call("DELETE", f"/cag/fixes/{dismissed['id']}/dismissal")
+    assert server.call("GET", "/cag/fixes")["total"] == 1

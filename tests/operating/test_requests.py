@@ -170,10 +170,12 @@ def test_a_verdict_reaches_the_same_answer_generated_anew(start, upstream, route
 
     if route == "feedback":
         verdict = {"completion_id": hit.id, "correct": False}
-        assert server.http("POST", "/cag/feedback", verdict)[0] == (200 if is_the_same else 404)
+        server.call("POST", "/cag/feedback", verdict)
     else:
         server.call("POST", f"/cag/spot-checks/{record['id']}", {"correct": False})
-    assert [item["question"] for item in review(server)] == [REWORDED] * is_the_same
+    assert [item["question"] for item in review(server) if item["entry_id"]] == [
+        REWORDED
+    ] * is_the_same
     if is_the_same:
         assert server.ask(REWORDED).cache == "miss"
 

@@ -67,11 +67,15 @@ export function confirm(title, body, label, style = "danger") {
   });
 }
 
-/** A field whose edits survive refreshes and reloads, until `discard()` is called on it. */
+/** A field whose edits survive refreshes and reloads, until `discard()`, which returns a way to bring any back. */
 export function draft(key, initial, properties = {}, tag = "textarea") {
   const name = `cag.draft.${key}`;
   const field = el(tag, { ...properties, value: sessionStorage.getItem(name) ?? initial ?? "", dataset: { key } });
   field.addEventListener("input", () => sessionStorage.setItem(name, field.value));
-  field.discard = () => sessionStorage.removeItem(name);
+  field.discard = () => {
+    const text = sessionStorage.getItem(name);
+    sessionStorage.removeItem(name);
+    return text && (() => sessionStorage.setItem(name, text));
+  };
   return field;
 }

@@ -8,11 +8,14 @@ import { go, href, route } from "./route.js";
 export const title = "Documents";
 export const question = "What does the model answer from?";
 
+const MOST_SKIPPED = 5;
+
 const pathOf = (id) => `documents/${encodeURIComponent(id)}`;
 const readersOf = ({ tenants }) => (tenants ? tenants.join(", ") || "no tenant" : "every tenant");
 
 export function open(root, place) {
-  return place.id ? openOne(root, place.id) : openList(root, place);
+  if (!place.id) return openList(root, place);
+  return place.params.edit ? openEditor(root, place) : openOne(root, place);
 }
 
 function openList(root, { tenant, params }) {
@@ -34,21 +37,45 @@ function openList(root, { tenant, params }) {
   };
 }
 
-function openOne(root, id) {
+function openOne(root, { id, tenant }) {
   return async () => {
-    const found = await get(pathOf(id), paging());
+    const found = await get(pathOf(id), { tenant, ...paging() });
     const chunk = ({ label, page, text }) => el("article", el("strong", label), page && el("span.quiet", ` · page ${page}`), el("p.quote", text));
     show(root,
       card(null,
-        el("div.heading", el("h2", found.title || id), el("div.controls", link(href("documents"), "All documents"), button("Delete", () => remove(id), "danger"))),
+        el("div.heading", el("h2", found.title || id), el("div.controls", link(href("documents"), "All documents"),
+          found.chunks > 0 && button("Edit", () => go("documents", id, { edit: "text" })), button("Delete", () => remove(id), "danger"))),
         facts([
           ["Id", id], ["Read by", readersOf(found)], ["Collection", found.collection], ["Type", found.type],
           ["Version", found.version], ["Status", found.draft && "draft"], ["Address", found.url],
-          ["Stored answers", whole(found.wordings)],
+          [tenant ? `Stored answers of ${tenant}` : "Stored answers", whole(found.wordings)],
         ])),
       card(`As the model sees it: ${count(found.chunks, "chunk")}`,
         found.chunks ? found.data.map(chunk) : el("p.quiet", "It has no text of its own. An archive's files are listed as documents."),
         pager(found.chunks)));
+  };
+}
+
+function openEditor(root, { id }) {
+  return async () => {
+    if (root.firstChild) return; // the form is not drawn again under its writer
+    const found = await get(pathOf(id), { limit: 1, text: true });
+    if (found.text == null) return show(root, card(null, empty("It is too large to edit here", "Upload a new version instead.")));
+    const text = draft(`document.edit.${id}`, found.text, { className: "page", ariaLabel: "Text", required: true });
+    const leave = () => go("documents", id);
+    async function save() {
+      const { wordings } = await get(pathOf(id), { limit: 1 });
+      const effect = `It is read by ${readersOf(found)}, and stays so. Up to ${count(wordings, "stored answer")} will be outdated.`;
+      if (!await confirm(`Save ${id}?`, effect, "Save", "primary")) return;
+      stored(await send("PUT", pathOf(id), { text: text.value }));
+      text.discard();
+      leave();
+    }
+    show(root, card(`Edit ${found.title || id}`, form(save,
+      found.origin !== "api" && el("p.warn", "This page is read from a source, which replaces your edit when it next changes. Edit it there if you can."),
+      !found.text_is_whole && el("p.warn", "This text is pieced together from its chunks. Check it before you save."),
+      text,
+      el("div.controls", el("button.primary", "Save"), cancelling([text], leave)))));
   };
 }
 
@@ -72,12 +99,12 @@ function uploading(tenant) {
     if (problems.length) throw new Error(problems.join("\n"));
     go("documents");
   }
-  return card("Upload files", form(upload, el("div.controls", chooser), submitting("Upload", tenant)));
+  return card("Upload files", form(upload, el("div.controls", chooser), submitting("Upload", tenant, [])));
 }
 
 function writing(tenant) {
-  const name = draft("document.id", "", { placeholder: "Its id, such as warranty.md", ariaLabel: "Id", required: true, pattern: ".*[^.\\s].*" }, "input");
-  const text = draft("document.text", "", { placeholder: "Its text, in Markdown", ariaLabel: "Text", required: true, rows: 8 });
+  const name = draft(`document.id.${tenant ?? ""}`, "", { placeholder: "Its id, such as warranty.md", ariaLabel: "Id", required: true, pattern: ".*[^.\\s].*" }, "input");
+  const text = draft(`document.text.${tenant ?? ""}`, "", { placeholder: "Its text, in Markdown", ariaLabel: "Text", required: true, rows: 8 });
   async function save() {
     const id = await put(name.value.trim(), tenant, { text: text.value });
     if (!id) return;
@@ -85,35 +112,46 @@ function writing(tenant) {
     text.discard();
     go("documents", id);
   }
-  return card("Write a document", form(save, el("div.controls", name), text, submitting("Save", tenant)));
+  return card("Write a document", form(save, el("div.controls", name), text, submitting("Save", tenant, [name, text])));
 }
 
-function submitting(label, tenant) {
-  return el("div.controls", el("button.primary", label), button("Cancel", () => go("documents")),
+function submitting(label, tenant, drafts) {
+  return el("div.controls", el("button.primary", label), cancelling(drafts, () => go("documents")),
     el("span.quiet", tenant ? `Only ${tenant} will read it.` : "Every tenant will read it. Pick a tenant above to keep it to one."));
 }
 
-/** Resolves to the id under which it was stored, if it was. */
-async function put(id, tenant, body) {
-  const former = await get(pathOf(id), { limit: 1 }).catch((error) => {
+function cancelling(drafts, leave) {
+  return button("Cancel", () => {
+    const address = location.hash;
+    const restorers = drafts.map((field) => field.discard()).filter(Boolean);
+    leave();
+    const undo = () => {
+      restorers.forEach((restore) => restore());
+      location.hash = address;
+    };
+    if (restorers.length) notify("The draft is discarded.", { undo });
+  });
+}
+
+/** Resolves to the id under which it was stored, if it was. Many tenants have a faq.pdf, so the server picks that. */
+async function put(name, tenant, body) {
+  const former = await get(pathOf(name), { for: tenant, limit: 1 }).catch((error) => {
     if (error.status !== 404) throw error;
   });
-  const isAnothers = tenant && former?.tenants?.length && !former.tenants.includes(tenant);
-  if (isAnothers) return put(`${tenant}/${id}`, tenant, body); // many tenants have a faq.pdf
-  const tenants = tenant ? [tenant] : former?.tenants; // a new text must not open it to more
   if (former) {
-    const readers = `It is read by ${readersOf(former)} now, and will be read by ${readersOf({ tenants })}.`;
+    const readers = `It is read by ${readersOf(former)} now, and will be read by ${tenant ?? readersOf(former)}.`;
     const isShared = tenant && (!former.tenants || former.tenants.length > 1);
     const said = [
       el("p", `${readers} Up to ${count(former.wordings, "stored answer")} will be outdated.`),
       isShared && el("p.bad", "The other tenants will lose it. To replace it for all its readers, choose All tenants first."),
     ];
-    if (!await confirm(`Replace ${id}?`, said, "Replace")) return null;
+    if (!await confirm(`Replace ${former.id}?`, said, "Replace")) return null;
   }
-  // The comma keeps an empty list from being left out, which would mean every tenant.
-  const fields = { tenants: tenants && `${tenants},`, collection: former?.collection, type: former?.type, as: body instanceof Blob ? "file" : null };
-  const { chunks, skipped = {} } = await send("PUT", pathOf(id) + query(fields), body);
+  return stored(await send("PUT", pathOf(name) + query({ for: tenant, as: body instanceof Blob ? "file" : null }), body));
+}
+
+function stored({ id, chunks, skipped = {} }) {
   const left = Object.entries(skipped).map(([member, why]) => `\nSkipped ${member}: ${why}.`);
-  notify(`Stored ${id}, in ${count(chunks, "chunk")}.${left.slice(0, 5).join("")}`);
+  notify(`Stored ${id}, in ${count(chunks, "chunk")}.${left.slice(0, MOST_SKIPPED).join("")}`);
   return id;
 }

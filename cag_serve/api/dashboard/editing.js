@@ -2,31 +2,42 @@
 
 import { button, confirm, draft, notify } from "./actions.js";
 import { send } from "./api.js";
-import { el } from "./dom.js";
-import { count } from "./format.js";
+import { el, show } from "./dom.js";
+import { count, whole } from "./format.js";
 
 const UNDONE = "You can undo this for a day, under Entries.";
 
-export const answerField = (key, answer) => draft(`answer.${key}`, answer, { rows: 3, ariaLabel: "Answer" });
-
-/** Resolves to whether it was done. `how` may hold `all_wordings` and `narrow`. */
-export async function correct(id, field, how = {}) {
-  const body = { answer: answerIn(field), ...how };
-  const effect = await send("POST", `entries/${id}/preview`, body);
-  const who = {
-    tenant: `It will answer ${effect.tenant}'s requests, whatever their system prompt or options.`,
-    scope: "It will answer only requests with the same system prompt, options and earlier turns.",
-    user: "It will answer one end user only.",
+/** A box for a new answer, which says so while it differs from the stored one. */
+export function answerEditor(key, stored) {
+  const field = draft(`answer.${key}`, stored, { rows: 3, ariaLabel: "Answer" });
+  const isChanged = () => field.value.trim() !== (stored ?? "").trim();
+  const discard = () => {
+    field.discard();
+    field.value = stored ?? "";
+    mark();
   };
-  const said = [
-    affected(effect),
-    el("p", who[effect.reach], effect.rewordings ? " Rewordings will get it too." : " Other wordings keep their answer."),
-    el("p.quiet", effect.pinned && "It replaces a pinned answer. ", UNDONE),
-  ];
-  if (!(await confirm(`Pin this answer for ${count(effect.questions, "question")}?`, said, "Pin", "primary"))) return false;
-  done("The answer is pinned.", await send("PUT", `entries/${id}`, body));
-  field.discard();
-  return true;
+  const unsaved = el("p.warn.small", "This is your draft. Nobody gets it until you pin it. ", button("Discard draft", discard, "link"));
+  const mark = () => (unsaved.hidden = !isChanged());
+  field.addEventListener("input", mark);
+  mark();
+  const text = () => {
+    if (!field.value.trim()) throw new Error("An answer cannot be blank.");
+    return field.value;
+  };
+  return { nodes: [field, unsaved], isChanged, discard, text };
+}
+
+/** Resolves to the pinned entry, if it was done. `how` may hold `all_wordings`. */
+export function correct(id, editor, how = {}) {
+  return pin(editor, how, (body) => send("POST", `entries/${id}/preview`, body), (body) => send("PUT", `entries/${id}`, body));
+}
+
+export function pinner(key, tenant, request) {
+  const editor = answerEditor(key);
+  const post = (body) => send("POST", "entries", body);
+  const work = () => pin(editor, { tenant, request }, (body) => post({ ...body, preview: true }), post);
+  return el("details", { dataset: { key: `pin.${key}`, request: JSON.stringify([tenant, request]) } },
+    el("summary", "Pin an answer for this question"), editor.nodes, button("Pin", work, "primary"));
 }
 
 /** Resolves to whether it was done. */
@@ -42,30 +53,46 @@ export async function drop(id) {
   return true;
 }
 
-export function pinner(key, tenant, request) {
-  const field = answerField(key);
-  const pin = async () => {
-    const answer = answerIn(field);
-    const said = [
-      el("p", `It will answer this question and its rewordings for ${tenant}. Stored answers to questions near it are dropped.`),
-      el("p.quiet", UNDONE),
-    ];
-    if (!(await confirm("Pin this answer?", said, "Pin", "primary"))) return;
-    done("The answer is pinned.", await send("POST", "entries", { tenant, request, answer }));
-    field.discard();
-  };
-  return el("details", { dataset: { key: `pin.${key}`, request: JSON.stringify([tenant, request]) } },
-    el("summary", "Pin an answer for this question"), field, button("Pin", pin, "primary"));
-}
-
 export async function undo(editId) {
   const { outdated } = await send("DELETE", `edits/${editId}`);
   notify(outdated ? `Undone. ${count(outdated, "answer")} stayed out, being outdated.` : "Undone.");
 }
 
-function answerIn(field) {
-  if (!field.value.trim()) throw new Error("An answer cannot be blank.");
-  return field.value;
+/** The dialog always describes what its button will do, widened or not. */
+async function pin(editor, how, preview, save) {
+  const body = { answer: editor.text(), ...how };
+  const usual = await preview(body);
+  const widened = usual.can_widen && (await preview({ ...body, wide: true }));
+  const account = el("div", effectOfPin(usual));
+  const wide = el("input", { type: "checkbox", onchange: () => show(account, effectOfPin(wide.checked ? widened : usual)) });
+  const said = [account, widened && el("label.choice", wide, " Widen it to every system prompt and conversation"), el("p.quiet", UNDONE)];
+  if (!(await confirm(`Pin this answer for ${count(usual.questions, "question")}?`, said, "Pin", "primary"))) return null;
+  const entry = await save({ ...body, wide: wide.checked });
+  done("The answer is pinned.", entry);
+  editor.discard();
+  return entry;
+}
+
+function effectOfPin(effect) {
+  const { cleared, cleared_count, pinned } = effect;
+  return [
+    affected(effect),
+    el("p", reachOf(effect), " Rewordings that it answers get it too.", pinned && " It replaces a pinned answer."),
+    cleared_count > 0 && [
+      el("p", `It drops the stored ${cleared_count === 1 ? "answer" : "answers"} to ${count(cleared_count, "similar question")}. Each then gets the pin if that answers it, or a new answer:`),
+      listed(cleared, cleared_count),
+    ],
+  ];
+}
+
+function reachOf({ tenant, reach, scoped_by, system_prompts }) {
+  if (reach === "user") return "It will answer one end user only.";
+  if (reach === "scope") {
+    const alike = scoped_by.length ? `with the same ${scoped_by.join(" and ")}` : "just like this one";
+    return `It will answer only ${tenant}'s requests ${alike}.`;
+  }
+  const prompts = system_prompts > 0 ? ` ${count(system_prompts, "system prompt is", "different system prompts are")} in use.` : "";
+  return el("strong", `It will answer everyone who asks ${tenant}, whatever their system prompt or conversation.${prompts}`);
 }
 
 function done(text, { edit_id }) {
@@ -73,9 +100,13 @@ function done(text, { edit_id }) {
 }
 
 function affected({ tenant, questions, examples, hits, users }) {
-  const more = questions - examples.length;
   return [
-    el("ul", examples.map((question) => el("li", el("span.clamp", question))), more > 0 && el("li.quiet", `and ${more} more`)),
+    listed(examples, questions),
     el("p", `So far ${count(hits, "hit")} in ${tenant}${users ? `, and at least ${count(users, "end user")}` : ""}.`),
   ];
+}
+
+function listed(questions, total) {
+  const more = total - questions.length;
+  return el("ul.short", questions.map((question) => el("li", el("span.clamp", question))), more > 0 && el("li.quiet", `and ${whole(more)} more`));
 }

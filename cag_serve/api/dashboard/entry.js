@@ -3,7 +3,7 @@
 import { button } from "./actions.js";
 import { get } from "./api.js";
 import { el, show } from "./dom.js";
-import { answerField, correct, drop } from "./editing.js";
+import { answerEditor, correct, drop } from "./editing.js";
 import { ago, count, moment, whole } from "./format.js";
 import { badge, card, facts, link, pager, paging, table } from "./parts.js";
 import { go, href } from "./route.js";
@@ -24,7 +24,7 @@ export function openEntry(root, id) {
     ]);
     show(root,
       link(href("entries"), "← All entries"),
-      card(null, summary(entry), editor(entry)),
+      card(null, summary(entry), editing(entry)),
       el("div.columns", card("Scope", scope(entry)), card("Sources", sources(entry.sources))),
       el("div.columns", wordingsCard(wordings), servedCard(served)));
   };
@@ -36,24 +36,26 @@ function summary(entry) {
   return [el("h2.text", entry.question), el("p.quiet", standing(entry), " ", about.filter(Boolean).join(" · "))];
 }
 
-function editor({ id, answer, scope }) {
-  const field = answerField(id, answer);
-  const pin = (how) => () => correct(id, field, how);
+function editing({ id, answer, status, pinned }) {
+  const editor = answerEditor(id, answer);
+  const isServed = pinned || status === "live";
   return [
-    field,
+    el("h3", isServed ? "The answer that is served" : "Its last answer, which is no longer served"),
+    answer ? el("p.quote", { id: "answer" }, answer) : el("p.quiet", "None is kept."),
+    el("h3", "Correct it"),
+    editor.nodes,
     el("div.controls",
-      button("Correct and pin", pin({}), "primary"),
-      !scope.tenant_wide && button("Pin in this scope only", pin({ narrow: true })),
+      button("Correct and pin", () => correct(id, editor), "primary"),
       button("Drop entry", async () => (await drop(id)) && go("entries"), "danger")),
   ];
 }
 
-function scope({ tenant, scope: { id, tenant_wide, parts } }) {
+function scope({ tenant, pinned, scope: { id, tenant_wide, parts } }) {
   const named = Object.entries(parts).map(([name, text]) => [name, text ?? el("span.quiet", "Not kept")]);
-  if (tenant_wide) return el("p", `It answers ${tenant}'s requests, whatever their system prompt or options.`);
+  if (tenant_wide) return el("p", `It answers ${tenant}'s requests, whatever their system prompt, conversation or sampling settings.`);
   if (id === `${tenant}:`) return el("p", `It answers ${tenant}'s requests that have no system prompt, options or earlier turns.`);
   if (!named.length) return el("p", `It answers one kind of ${tenant}'s requests, of which no example is kept.`);
-  return [el("p", `It answers ${tenant}'s requests that have the same:`), facts(named)];
+  return [el("p", `It answers ${tenant}'s requests that have the same${pinned ? ", at any sampling settings" : ""}:`), facts(named)];
 }
 
 function sources(cited) {

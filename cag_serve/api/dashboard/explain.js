@@ -33,11 +33,12 @@ export function open(root, { tenant, params }) {
   const result = el("div.stack", { id: "explanation" });
   const caveat = el("p.warn");
 
-  async function explain(check) {
+  async function explain(check, record) {
     const request = isPasted.checked ? parsed(fields.body, "The body") : filledIn(fields);
     if (fields.user.value) request.user = fields.user.value;
     const asked = { tenant: fields.tenant.value.trim(), request, cache_control: fields.control.value };
-    show(result, explained(await send("POST", "explain", { ...asked, check }), asked, () => explain(true)));
+    const account = await send("POST", "explain", { ...asked, check });
+    show(result, record && sinceThen(record, account), explained(account, asked, () => explain(true)));
     result.scrollIntoView({ block: "nearest" });
   }
 
@@ -53,7 +54,7 @@ export function open(root, { tenant, params }) {
     isPasted.checked = true;
     const lacking = lackingIn(record);
     show(caveat, lacking);
-    if (!lacking) await explain(false);
+    if (!lacking) await explain(false, record);
   };
 }
 
@@ -106,6 +107,14 @@ function parsed(field, name) {
   }
   if (value?.constructor !== Object) throw new Error(`${name} must be a JSON object.`);
   return value;
+}
+
+/** A miss stores its own answer, which would hide why it missed. */
+function sinceThen(record, account) {
+  if (!record.reason) return null;
+  const isItsOwn = account.entry_id && account.entry_id === record.entry_id;
+  return card("When it was asked", verdict(record),
+    isItsOwn && el("p.warn", "Its own answer was stored then, so only that makes it a hit now."));
 }
 
 function explained(account, { tenant, request }, check) {

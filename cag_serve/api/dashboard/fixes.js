@@ -1,5 +1,5 @@
 import { button, notify } from "./actions.js";
-import { get } from "./api.js";
+import { get, send } from "./api.js";
 import { el, show } from "./dom.js";
 import { count, moment, money, whole } from "./format.js";
 import { badge, card, empty, link, pager, paging } from "./parts.js";
@@ -17,10 +17,12 @@ const KINDS = {
     el("p", `Its prompts differ in ${count(Object.keys(variables).length, "place")}. This setting would have turned about ${whole(gained)} of ${count(misses, "miss", "misses")} into hits:`),
     copyable(["cache:", "  variables:", ...Object.entries(variables).map(([name, regex]) => `    ${name}: ${JSON.stringify(regex)}`)].join("\n"))],
 
-  document: ({ subject, tenant, count: asked, details: { questions, wordings } }) => ["Document", "info",
-    `Write a document that answers “${subject}”`,
-    el("p", `The documents hold no answer. Asked ${count(asked, "time")}${wordings > 1 ? `, in ${wordings} wordings:` : "."}`),
+  document: ({ subject, tenant, count: asked, details: { questions, wordings, pages } }) => ["Document", "info",
+    pages.length ? `Check whether ${pages[0]} answers “${subject}”` : `Write a document that answers “${subject}”`,
+    el("p", `The model found no answer in the documents. Asked ${count(asked, "time")}${wordings > 1 ? `, in ${wordings} wordings:` : "."}`),
     wordings > 1 && el("ul", questions.map((each) => el("li", link(href("entries", each.entry_id), each.question), el("span.quiet", ` × ${whole(each.asked)}`)))),
+    pages.length > 0 && el("p", "Similar questions are answered from ", pages.map((id, place) => [place > 0 && ", ", link(href("documents", id, { tenant }), id)]),
+      ". Add the answer there, or your users' words for it."),
     el("p", link(href("documents", null, { tenant, add: "text" }), "Write it"), " or ", link(href("documents", null, { tenant, add: "file" }), "upload a file"))],
 
   skipped: ({ subject, count: asked, details: { why } }) => ["Skipped", "warn",
@@ -43,8 +45,8 @@ const KINDS = {
     el("p", `${subject} raises ${why}. The server's log has the traceback.`)],
 
   checker: ({ subject, details: { why } }) => ["Checker", "warn",
-    `The model “${subject}” is not being used as the checker`,
-    el("p", `Why: ${why}. Without a checker, far fewer rewordings hit.`),
+    `The model “${subject}” is not working as the checker`,
+    el("p", `Why: ${why}. Without a checker, only repeats and near copies hit.`),
     el("p.quiet", "Name a cheap, capable model under checker, with its prices.")],
 
   review: ({ tenant, count: items }) => ["Backlog", "warn",
@@ -62,24 +64,33 @@ const KINDS = {
     el("p.quiet", subject === "writes" ? "Check that the database is reachable and keeps up." : "The cache learns more slowly meanwhile. Add cores or replicas.")],
 };
 
-export function open(root, { tenant }) {
+export function open(root, { tenant, params: { dismissed } }) {
   return async () => {
-    const { data, total, skipped_unlisted, currency, unanswered_cost, cost_is_assumed } = await get("fixes", { tenant, ...paging() });
-    const cash = (amount) => money(amount, currency);
-    if (!total) return show(root, card(null, empty("Nothing to fix", "Unanswered questions, prompts that split the cache, skipped files and failures would show here.")));
+    const report = await get("fixes", { tenant, dismissed, ...paging() });
+    const { data, total, skipped_unlisted, unanswered_cost, cost_is_assumed } = report;
+    const cash = (amount) => money(amount, report.currency);
+    const nothing = dismissed ? empty("Nothing is dismissed") : empty("Nothing to fix", "Unanswered questions, prompts that split the cache, skipped files and failures would show here.");
     show(root,
-      card(null, data.map((fix) => described(fix, cash)), pager(total)),
-      el("p.quiet.small", `Ranked by what each has cost so far. An unanswered question or a failed call counts as ${cash(unanswered_cost)}`,
+      card(dismissed && "Dismissed", total ? data.map((fix) => described(fix, cash, dismissed)) : nothing, pager(total)),
+      dismissed ? link(href("fixes"), "← Open fixes") : report.dismissed > 0 && link(href("fixes", null, { dismissed: true }), `Show ${whole(report.dismissed)} dismissed`),
+      total > 0 && el("p.quiet.small", `Ranked by what each has cost so far. An unanswered question or a failed call counts as ${cash(unanswered_cost)}`,
         cost_is_assumed ? ", the price of an average answer. Set dashboard.unanswered_cost to what it costs you." : ".",
         skipped_unlisted > 0 && ` The server's log names ${count(skipped_unlisted, "more skipped file")}.`));
   };
 }
 
-function described(fix, cash) {
+function described(fix, cash, isDismissed) {
   const [kind, tone, heading, ...body] = KINDS[fix.kind](fix);
-  return el("article.fix",
+  const restore = () => send("DELETE", `fixes/${fix.id}/dismissal`);
+  const dismiss = async () => {
+    await send("PUT", `fixes/${fix.id}/dismissal`);
+    notify("Dismissed.", { undo: restore });
+  };
+  return el("article.fix", { dataset: { id: fix.id } },
     el("div.worth", fix.money ? el("strong", cash(fix.money)) : el("span.quiet", "not priced"), badge(kind, tone)),
-    el("div", el("h3", heading, fix.tenant && el("span.quiet", ` · ${fix.tenant}`)), body));
+    el("div",
+      el("div.heading", el("h3", heading, fix.tenant && el("span.quiet", ` · ${fix.tenant}`)), isDismissed ? button("Restore", restore, "link") : button("Dismiss", dismiss, "link")),
+      body));
 }
 
 function copyable(text) {

@@ -1,13 +1,13 @@
 // Recent requests, and one of them in full.
 
 import { cause, considered, conversation, ending, ENDINGS, verdict } from "./account.js";
-import { button, notify, refresh } from "./actions.js";
+import { button, confirm, notify, refresh } from "./actions.js";
 import { get, send } from "./api.js";
 import { el, show } from "./dom.js";
 import { pinner } from "./editing.js";
 import { ago, duration, moment, percent } from "./format.js";
 import { badge, card, empty, facts, link, pager, paging, searchBox, table } from "./parts.js";
-import { href, remember, route } from "./route.js";
+import { go, href, remember, route } from "./route.js";
 
 export const title = "Requests";
 export const question = "What happened to this request?";
@@ -58,7 +58,7 @@ function detail(record) {
   return [
     link(href("requests"), "← All requests"),
     card(null, el("h2.text", record.question), verdict(record),
-      el("div.controls", link(href("explain", null, { request: id }), "What would happen now?")),
+      el("div.controls", { dataset: { id } }, link(href("explain", null, { request: id }), "What would happen now?"), button("Delete request", () => erase(record), "danger")),
       mayPin && pinner(id, tenant, request)),
     el("div.columns", card("What was served", served(record)), card("The request", about(record))),
     considered(record.considered),
@@ -79,6 +79,17 @@ function served(record) {
     ]),
     entry_id && el("div.controls", { dataset: { id: record.id } }, button("Mark wrong", () => markWrong(record), "danger")),
   ];
+}
+
+async function erase({ id, question }) {
+  const said = [
+    el("p.clamp", question),
+    el("p", "Its record goes, with the answer that was stored for it and whatever quotes its question. A verifier that may have learned from it is deleted too. This cannot be undone."),
+  ];
+  if (!(await confirm("Delete this request?", said, "Delete"))) return;
+  const { not_reached } = await send("DELETE", `requests/${id}`);
+  notify(["The request is deleted.", ...not_reached].join("\n"));
+  go("requests");
 }
 
 async function markWrong({ completion_id }) {

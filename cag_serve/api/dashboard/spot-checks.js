@@ -69,8 +69,13 @@ export function spotChecks(root, { tenant, signal }) {
       el("div.controls", current && ["r", "w", "s"].map(key), held && key("u")));
   }
 
+  // A field that is taken off the page leaves the focus nowhere, while its writer types on.
+  let isWriting = false;
+  const noteWhere = ({ target }) => (isWriting = Boolean(target.closest?.("input, textarea, select, dialog")));
+  addEventListener("focusin", noteWhere, { signal });
+  addEventListener("pointerdown", noteWhere, { signal });
   addEventListener("keydown", (event) => {
-    const isElsewhere = event.target.closest("input, textarea, select, dialog");
+    const isElsewhere = isWriting || event.target.closest("input, textarea, select, dialog");
     if (isElsewhere || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
     keys[event.key?.toLowerCase()]?.act();
   }, { signal });
