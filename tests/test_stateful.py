@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.harness import last_message, until
-from tests.steps import correct, erase, flag, on_disk, pin, review
+from tests.steps import correct, erase, flag, on_disk, pin, put, review
 
 STEPS = 120
 TENANTS = ("acme", "beta")
@@ -208,3 +208,138 @@ def test_no_walk_leaks_or_loses_an_answer(serve, upstream, tmp_path, seed):
         step(place)
     for place in places:
         walk.ask(place)
+
+
+PROMPTS = (None, "You advise Ana.", "You advise Bo.")
+VERSIONS = ("v1", "v2")
+PARKING = ("Where can I park my car?", "Where may I park my car?")
+LOCKER = ("What is the locker code?", "Which code opens the locker?")
+RETRIES = ("What is the retry limit in {}?", "Which retry limit does {} have?")
+TOPICS = ("park", "locker", "retry")
+
+
+class SharedWalk:
+    """Askers who share answers, behind a checker that passes any answer on the same subject.
+
+    Each answer repeats every fact that the model was given.
+    """
+
+    def __init__(self, serve, upstream, seed):
+        self.serve = serve
+        self.random = random.Random(seed)
+        self.serial = itertools.count(100)
+        self.pins = {}  # by tenant and system prompt
+        self.facts = {}  # by document
+        upstream.answer = self.generate
+        upstream.check = self.check
+        self.start()
+        self.name_readers()
+        for version in VERSIONS:
+            self.edit_manual(version)
+
+    @staticmethod
+    def generate(body):
+        question = last_message(body).strip().splitlines()[-1]
+        facts = sorted(set(re.findall(r"fact-\d+", str(body["messages"]))))
+        subject = re.findall("|".join([*TOPICS, *VERSIONS]), question)
+        return f"On {' '.join(subject)}: {', '.join(facts) or 'nothing'}."
+
+    @staticmethod
+    def check(case):
+        [topic] = [topic for topic in TOPICS if topic in case["question"]]
+        return "".join("Y" if f"On {topic}" in answer else "N" for answer in case["answers"])
+
+    def start(self):
+        keys = [{"key": key, "tenant": tenant} for tenant, key in KEYS.items()]
+        self.server = self.serve(
+            auth={"keys": [*keys, {"key": ADMIN, "tenant": "staff", "admin": True}]},
+            cache={"audit_rate": 0},
+            checker={"qualify": False, "prices": {"input": 0.001, "output": 0.001}},
+        )
+        self.server.key = ADMIN
+
+    def restart(self):
+        self.server.stop()
+        self.start()
+
+    def put(self, id, text, **fields):
+        self.facts[id] = f"fact-{next(self.serial)}"
+        put(self.server, id, f"{text} {self.facts[id]}.", **fields)
+
+    def name_readers(self):
+        self.readers = self.random.sample(TENANTS, self.random.choice([1, 1, 2]))
+        self.put("locker", "The locker code is", tenants=self.readers)
+
+    def narrow_by_front_matter(self):
+        self.readers = [self.random.choice(TENANTS)]
+        text = f"---\ntenants: {self.readers}\n---\nThe locker code is"
+        self.put("locker", text, tenants=list(TENANTS))
+
+    def edit_without_naming_readers(self):
+        self.put("locker", "The locker code is")
+
+    def edit_manual(self, version=None):
+        version = version or self.random.choice(VERSIONS)
+        self.put(f"manual-{version}", "The retry limit is", version=version, title="Retries")
+
+    def asker(self):
+        return self.random.choice(TENANTS), self.random.choice(PROMPTS)
+
+    def ask(self, questions, tenant, prompt):
+        asked = self.server.ask(
+            self.random.choice(questions),
+            before=[{"role": "system", "content": prompt}] if prompt else [],
+            key=KEYS[tenant],
+            temperature=self.random.choice([0, 0, 0.7]),
+        )
+        readable = {
+            fact for id, fact in self.facts.items() if id != "locker" or tenant in self.readers
+        }
+        assert set(re.findall(r"fact-\d+", asked.text)) <= readable, asked.cag
+        return asked
+
+    def ask_for_the_code(self):
+        tenant, prompt = self.asker()
+        asked = self.ask(LOCKER, tenant, prompt)
+        assert (self.facts["locker"] in asked.text) == (tenant in self.readers), asked.cag
+
+    def ask_the_manual(self):
+        version = self.random.choice(VERSIONS)
+        asked = self.ask([question.format(version) for question in RETRIES], *self.asker())
+        assert asked.text.startswith(f"On retry {version}:"), asked.cag
+        assert self.facts[f"manual-{version}"] in asked.text, asked.cag
+
+    def ask_about_parking(self):
+        tenant, prompt = self.asker()
+        asked = self.ask(PARKING, tenant, prompt)
+        if owed := self.pins.get((tenant, prompt)) or self.pins.get((tenant, None)):
+            assert asked.text == owed, asked.cag
+        else:
+            assert "pin" not in asked.text
+
+    def pin(self):
+        tenant, prompt = self.asker()
+        text = self.pins[tenant, prompt] = f"On parking: pin {next(self.serial)}."
+        messages = [{"role": "system", "content": prompt}] if prompt else []
+        messages.append({"role": "user", "content": PARKING[0]})
+        pin(self.server, "", text, tenant, messages=messages, temperature=self.random.random())
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_no_walk_crosses_a_reader_a_version_or_a_pins_prompt(serve, upstream, seed):
+    walk = SharedWalk(serve, upstream, seed)
+    weights = {
+        walk.ask_for_the_code: 25,
+        walk.ask_the_manual: 25,
+        walk.ask_about_parking: 30,
+        walk.pin: 6,
+        walk.name_readers: 2,
+        walk.narrow_by_front_matter: 2,
+        walk.edit_without_naming_readers: 3,
+        walk.edit_manual: 3,
+        walk.restart: 1,
+    }
+    for step in [*walk.random.choices(list(weights), list(weights.values()), k=STEPS), *weights]:
+        print(step.__name__)  # shown if the walk fails
+        step()
+    assert walk.server.call("GET", "/cag/stats")["cache"]["semantic"] > 0

@@ -26,10 +26,11 @@ def document_routes(library: Library, table: EntryTable, engine: Engine, pool: P
     knowledge = library.knowledge
     editing = library.editing
 
-    def described(document: Document) -> dict[str, Any]:
+    def described(document: Document, tenant: str | None) -> dict[str, Any]:
+        citing = table.of_source.get(document.id, ())
         return asdict(document) | {
             "chunks": len(knowledge.corpus.chunks_of(document.id)),
-            "wordings": len(table.of_source.get(document.id, ())),
+            "wordings": sum(tenant in (None, wording.entry.tenant) for wording in citing),
         }
 
     @router.get("/documents")
@@ -37,12 +38,17 @@ def document_routes(library: Library, table: EntryTable, engine: Engine, pool: P
         q: str = "", tenant: str | None = None, limit: Limit = 100, offset: Offset = 0
     ) -> Response:
         documents = await pool.run(_found, list(knowledge.corpus.documents.values()), q, tenant)
-        data = list(map(described, documents[offset : offset + limit]))
+        data = [described(document, tenant) for document in documents[offset : offset + limit]]
         return json_response({"object": "list", "data": data, "total": len(documents)})
 
     @router.get("/documents/{id:path}")
     async def get_document(
-        id: str, owner: Owner = None, text: bool = False, limit: Limit = 100, offset: Offset = 0
+        id: str,
+        owner: Owner = None,
+        tenant: str | None = None,
+        text: bool = False,
+        limit: Limit = 100,
+        offset: Offset = 0,
     ) -> Response:
         """With its chunks, as the model is given them."""
         id = editing.id_for(id, owner) if owner else id
@@ -50,7 +56,7 @@ def document_routes(library: Library, table: EntryTable, engine: Engine, pool: P
             raise ApiError(404, f"No document has the id {id!r}.")
         chunks = knowledge.corpus.chunks_of(id)[offset : offset + limit]
         data = [{"label": each.label, "page": each.page, "text": each.text} for each in chunks]
-        found = described(document) | {"data": data}
+        found = described(document, tenant) | {"data": data}
         if text:
             found["text"], found["text_is_whole"] = await editing.text_of(id)
         return json_response(found)

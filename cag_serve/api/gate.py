@@ -49,7 +49,7 @@ class Gate:
         self._settings = settings
         self._direct = direct
         self._draining = service.draining
-        self._company = service.workers.company
+        self._recent_tenants = service.workers.recent_tenants
         self._webhook_secret = settings.knowledge.webhook_secret()
         self._callers = Callers(settings.auth, service.keys)
         self._rates = Rates()
@@ -107,7 +107,7 @@ class Gate:
         if caller.is_public:
             self._public.admit(caller, http)
             most = min(most, public.MOST_BYTES)
-        self._company.note_request(caller.tenant)
+        self._recent_tenants.note_request(caller.tenant)
         held.callback(working_for.reset, working_for.set(caller.tenant))
         held.callback(key_budget.reset, key_budget.set(caller.budget))
         if not held.enter_context(self.places.place()):

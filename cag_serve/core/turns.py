@@ -58,7 +58,7 @@ class Turns(Generic[T]):
             del self._running[tenant]
 
 
-class Company:
+class RecentTenants:
     """Whether a tenant has had the server to itself lately."""
 
     def __init__(self) -> None:

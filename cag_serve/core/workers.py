@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from cag_serve.core.shares import working_for, working_since
-from cag_serve.core.turns import Company, Turns
+from cag_serve.core.turns import RecentTenants, Turns
 
 T = TypeVar("T")
 Job = tuple[Future[Any], Callable[[], Any]]
@@ -40,11 +40,15 @@ class SharedPool(Pool):
     """Tenants get equal time. One may use `threads` at once, and one more is kept for the others."""
 
     def __init__(
-        self, name: str, threads: int, niceness: int = 0, company: Company | None = None
+        self,
+        name: str,
+        threads: int,
+        niceness: int = 0,
+        recent_tenants: RecentTenants | None = None,
     ) -> None:
-        """With `company`, a tenant that is not alone leaves a core idle for the others' hits."""
+        """With `recent_tenants`, a tenant that is not alone leaves a core idle for the others' hits."""
         super().__init__(name, threads + 1, niceness)
-        self._company = company
+        self._recent_tenants = recent_tenants
         self.threads = threads
         self._turns = Turns[Job](threads + 1, self._allowed_to)
         self._lock = threading.Lock()
@@ -64,7 +68,7 @@ class SharedPool(Pool):
         return future
 
     def _allowed_to(self, tenant: str) -> int:
-        is_alone = self._company is None or self._company.is_alone(tenant)
+        is_alone = self._recent_tenants is None or self._recent_tenants.is_alone(tenant)
         return self.threads if is_alone else self.threads - 1
 
     def _work_from(self, turn: tuple[str, Job] | None) -> None:
@@ -90,9 +94,9 @@ class Workers:
 
     def __init__(self) -> None:
         threads = max(2, min(CORES, MAX_THREADS))
-        self.company = Company()
+        self.recent_tenants = RecentTenants()
         self.for_hits = SharedPool("hits", threads)
-        self.for_misses = SharedPool("misses", threads, BEHIND_HITS, self.company)
+        self.for_misses = SharedPool("misses", threads, BEHIND_HITS, self.recent_tenants)
         self.for_changes = SharedPool("changes", threads)  # reads files, uploads and events
         self.for_the_lease = Pool("lease", 1)  # applies the change log, and does nothing else
         self.for_upkeep = SharedPool("upkeep", 2, BEHIND_MISSES)

@@ -82,7 +82,8 @@ def test_a_slow_read_costs_only_the_answers_whose_text_changed(rag, docs, upstre
     server.run(service.refresher.run())
     assert len(service.table.stale) == 1  # it waits for the text, and is not refused meanwhile
     may_read.set()
-    until(lambda: len(upstream.calls) == 3)
+    asking = {"request": {"messages": [{"role": "user", "content": REFUND}]}}
+    until(lambda: server.call("POST", "/cag/explain", asking)["cache"] == "exact")  # refreshed
     assert "21 days" in server.ask(REFUND).text
     assert server.ask(WARRANTY).cache == "exact" and len(upstream.calls) == 3
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from cag_serve.core import turns as turns_module
 from cag_serve.core.shares import OVERDRAFT, Shares, working_for, working_since
-from cag_serve.core.turns import Company, Turns
+from cag_serve.core.turns import RecentTenants, Turns
 from cag_serve.core.workers import SharedPool
 
 
@@ -71,12 +71,12 @@ async def test_a_thread_is_kept_for_the_other_tenants_and_a_cancelled_job_is_ski
     assert not ran and not pool.waiting
 
 
-async def test_in_company_a_tenant_leaves_a_core_and_its_oldest_work_goes_first(monkeypatch):
+async def test_among_others_a_tenant_leaves_a_core_and_its_oldest_work_goes_first(monkeypatch):
     monkeypatch.setattr(turns_module, "LATELY", 3600)
-    company = Company()
-    pool = SharedPool("test", 2, company=company)
+    recent_tenants = RecentTenants()
+    pool = SharedPool("test", 2, recent_tenants=recent_tenants)
     for tenant in ("quiet", "busy", "busy"):
-        company.note_request(tenant)
+        recent_tenants.note_request(tenant)
     free = threading.Event()
     ran = []
     working_for.set("busy")
@@ -89,4 +89,4 @@ async def test_in_company_a_tenant_leaves_a_core_and_its_oldest_work_goes_first(
     await asyncio.gather(*jobs)
     assert waiting == 3 and ran == [1, 2, 3]
     monkeypatch.setattr(turns_module, "LATELY", 0)
-    assert company.is_alone("busy")
+    assert recent_tenants.is_alone("busy")

@@ -163,13 +163,13 @@ def test_a_snapshot_is_of_one_moment(snapshot, tmp_path, request, monkeypatch, k
 
 
 def test_a_released_store_is_exported_untouched_and_imported_whole(upstream, tmp_path):
-    released.write_released_store(f"sqlite:///{tmp_path}/old.db")
+    released.write_released_store("0002", f"sqlite:///{tmp_path}/old.db")
     export(f"sqlite:///{tmp_path}/old.db", str(tmp_path / "snapshot"))
     with closing(sqlite3.connect(tmp_path / "old.db")) as old:
         assert old.execute("SELECT * FROM alembic_version").fetchall() == [("0002",)]
     import_snapshot(str(tmp_path / "snapshot"), sqlite(tmp_path))
-    with released.server_for(sqlite(tmp_path), upstream, tmp_path) as server:
-        released.assert_whole(server)
+    with released.server_for("0002", sqlite(tmp_path), upstream, tmp_path) as server:
+        released.assert_whole("0002", server)
 
 
 def test_a_bad_snapshot_is_named_and_changes_nothing(snapshot, tmp_path):

@@ -1,4 +1,4 @@
-"""A store that version 0.1.0 wrote opens whole. tests/data/released/write.py made the rows."""
+"""What earlier versions stored opens whole. Each folder of tests/data/released has its script."""
 
 import base64
 import json
@@ -9,11 +9,13 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import Boolean, column, create_engine, inspect, table
 
+from cag_serve.cache.archive.parcels import unpack_entry
+from cag_serve.snapshot.merge import import_snapshot
 from tests.harness import ROOT, Server, scripted
+from tests.steps import pin
 
-RELEASED_SCHEMA = "0002"
-ROWS = json.loads((ROOT / "tests/data/released/rows.json").read_text())
-LISTED = json.loads((ROOT / "tests/data/released/listed.json").read_text())
+RELEASED = ROOT / "tests/data/released"
+SCHEMAS = ("0002", "0006")
 KEYS = [{"key": "root", "admin": True}, {"key": "acme", "tenant": "acme"}]
 PARROT = [{"role": "system", "content": "You are a parrot."}]
 PINS = [
@@ -26,6 +28,10 @@ PINS = [
 ]
 
 
+def read(schema, name):
+    return json.loads((RELEASED / schema / f"{name}.json").read_text())
+
+
 def decoded(value, column_type):
     if isinstance(value, dict):
         return base64.b64decode(value["base64"])
@@ -34,14 +40,14 @@ def decoded(value, column_type):
     return value
 
 
-def write_released_store(address):
+def write_released_store(schema, address):
     engine = create_engine(address.replace("postgresql:", "postgresql+psycopg:"))
     with engine.begin() as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "cag_serve.store:migrations")
-        command.upgrade(config, RELEASED_SCHEMA)
+        command.upgrade(config, schema)
         connection.execute(table("head").delete())
-        for name, rows in ROWS.items():
+        for name, rows in read(schema, "rows").items():
             types = {each["name"]: each["type"] for each in inspect(connection).get_columns(name)}
             untyped = table(name, *map(column, types))  # so that JSON goes in as it was written
             for row in rows:
@@ -50,9 +56,9 @@ def write_released_store(address):
     engine.dispose()
 
 
-def server_for(address, upstream, tmp_path):
+def server_for(schema, address, upstream, tmp_path):
     """With the released store's files, and its clock at the time of writing."""
-    for name, text in LISTED["files"]:
+    for name, text in read(schema, "listed")["files"]:
         file = tmp_path / "docs" / name
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
@@ -63,19 +69,25 @@ def server_for(address, upstream, tmp_path):
         knowledge={"sources": [tmp_path / "docs"]},
         auth={"keys": KEYS},
         cache={"refresh": False},
+        model={"personal": False},
     )
     if address.startswith("postgres"):
         args["database_url"] = address
     server = Server(args)
     server.key = "root"
-    server.skip(max(change["created"] for change in ROWS["changes"]) - time.time())
+    server.skip(max(change["created"] for change in read(schema, "rows")["changes"]) - time.time())
     return server
 
 
+@pytest.fixture(params=SCHEMAS)
+def schema(request):
+    return request.param
+
+
 @pytest.fixture
-def start(address, upstream, tmp_path):
-    write_released_store(address)
-    return lambda: server_for(address, upstream, tmp_path)
+def start(schema, address, upstream, tmp_path):
+    write_released_store(schema, address)
+    return lambda: server_for(schema, address, upstream, tmp_path)
 
 
 def fields_of(items, *names):
@@ -86,31 +98,71 @@ def questions_of(entries):
     return {(entry["tenant"], question) for entry in entries for question in entry["wordings"]}
 
 
-def assert_whole(server):
+def assert_whole(schema, server):
+    listed = read(schema, "listed")
     documents = server.call("GET", "/cag/documents")["data"]
     kept = ("id", "title", "collection", "tenants")
-    assert fields_of(documents, *kept) == fields_of(LISTED["documents"], *kept)
+    assert fields_of(documents, *kept) == fields_of(listed["documents"], *kept)
 
     reviews = server.call("GET", "/cag/review")["data"]
     kept = ("id", "kind", "tenant", "question", "answer")
-    assert fields_of(reviews, *kept) == fields_of(LISTED["review"], *kept)
+    assert fields_of(reviews, *kept) == fields_of(listed["review"], *kept)
 
     entries = server.call("GET", "/cag/entries")["data"]
-    assert questions_of(entries) == questions_of(LISTED["entries"])
+    assert questions_of(entries) == questions_of(listed["entries"])
+    answers = {entry["answer"] for entry in entries}
+    assert answers >= {entry["answer"] for entry in listed["entries"] if entry["status"] == "live"}
 
     for question, asker, answer in PINS:
         asked = server.ask(question, **asker)
         assert asked.text == answer
         assert asked.cache in ("exact", "semantic")
     assert server.ask("How long do refunds take?").sources == ["billing/refunds.md"]
+    assert server.ask("Who are you?").text != "A parrot."
+    if schema == "0006":
+        assert "ask at the till" in server.ask("Do you offer a loyalty card?").text
+        assert server.ask("Is there a beta?", cag={"namespace": "beta"}).text == "You are in it."
+        assert server.ask("Is there gluten in the tea?").text == "None at all."  # under a hash
 
 
-def test_a_released_store_opens_whole_and_stays_so(start):
+def test_a_released_store_opens_whole_and_stays_so(schema, start):
     with start() as upgraded:
-        assert_whole(upgraded)
+        assert_whole(schema, upgraded)
     with start() as server:
-        assert_whole(server)
+        assert_whole(schema, server)
         assert server.ask("When does the shop open?").text == "The shop opens at 10."
         assert server.ask("Who is my account manager?").text != "Dana Reyes."
         assert "12 percent" in server.ask("What is Acme's discount?", key="acme").text
         assert "12 percent" not in server.ask("What is Acme's discount?").text
+
+
+@pytest.mark.parametrize("schema", ["0006"])
+def test_a_released_stores_requests_pins_and_edits_can_still_be_used(schema, start):
+    listed = read(schema, "listed")
+    with start() as server:
+        requests = server.call("GET", "/cag/requests")["data"]
+        assert fields_of(requests, "id", "answer") == fields_of(listed["requests"], "id", "answer")
+        for request in requests:
+            server.call("GET", f"/cag/requests/{request['id']}")
+        assert server.call("GET", "/cag/edits")["total"] == len(listed["edits"])
+        assert server.call("GET", "/cag/overview")["requests"] > len(requests)
+
+        [refund] = [edit for edit in listed["edits"] if "refund" in (edit["question"] or "")]
+        server.call("DELETE", f"/cag/edits/{refund['id']}")
+        assert "14 days" in server.ask("How long does a refund take?").text
+        pin(server, "Do you have a loyalty card?", "No longer.")
+        assert server.ask("Do you offer a loyalty card?").text == "No longer."
+        pin(server, "", "A crow.", messages=[*PARROT, {"role": "user", "content": "Who are you?"}])
+        assert server.ask("Who are you?", before=PARROT).text == "A crow."
+
+
+def test_a_released_snapshot_is_imported_whole(address, upstream, tmp_path):
+    import_snapshot(str(RELEASED / "0006" / "snapshot"), address)
+    with server_for("0006", address, upstream, tmp_path) as server:
+        assert_whole("0006", server)
+
+
+def test_a_released_archives_object_is_read():
+    [item] = unpack_entry((RELEASED / "0006" / "archived").read_bytes(), "any embedder")
+    assert item.wording.question == item.request.question == "What does tea cost?"
+    assert item.answer.text == "Tea costs 3 euros."

@@ -72,7 +72,7 @@ function openEditor(root, { id }) {
       leave();
     }
     show(root, card(`Edit ${found.title || id}`, form(save,
-      found.origin !== "api" && el("p.warn", "This page is read from a source, which replaces your edit when it next changes. Edit it there if you can."),
+      el("p.quiet", "If this page comes from a folder or a site, its next change there replaces your edit."),
       !found.text_is_whole && el("p.warn", "This text is pieced together from its chunks. Check it before you save."),
       text,
       el("div.controls", el("button.primary", "Save"), cancelling([text], leave)))));

@@ -4,15 +4,15 @@ Run it with that version's checkout and its tests folder on PYTHONPATH, and with
 that version leaves ONNX Runtime's telemetry on unless ORT_DISABLE_TELEMETRY=1 is set.
 """
 
-import base64
 import json
-import sqlite3
+import runpy
 import tempfile
 from pathlib import Path
 
 from harness import Server, Upstream, last_message, scripted
 
 HERE = Path(__file__).parent
+dumping = runpy.run_path(str(HERE.parent / "dumping.py"))
 FILES = {
     "billing/refunds.md": "# Refunds\n\nA refund reaches your account within 14 days of the return.",
     "shipping.md": "# Shipping\n\nParcels are shipped by rail and take 5 days.",
@@ -86,34 +86,6 @@ def fail_an_audit(server):
     ask(server, "What will tea cost?", "semantic")
 
 
-def encoded(value):
-    return {"base64": base64.b64encode(value).decode()} if isinstance(value, bytes) else value
-
-
-def rows_of(file):
-    """By table. A JSON column holds its text."""
-    database = sqlite3.connect(file)
-    database.row_factory = sqlite3.Row
-    tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-    return {
-        table: [
-            {column: encoded(value) for column, value in dict(row).items()}
-            for row in database.execute(f"SELECT * FROM {table}")
-        ]
-        for (table,) in tables
-        if table != "alembic_version"
-    }
-
-
-def save(name, lists):
-    """One item a line."""
-    parts = [
-        json.dumps(key) + ": [\n" + ",\n".join(map(json.dumps, items)) + "\n]"
-        for key, items in lists.items()
-    ]
-    (HERE / name).write_text("{\n" + ",\n".join(parts) + "\n}\n")
-
-
 def main(folder, upstream):
     for name, text in FILES.items():
         file = folder / "docs" / name
@@ -133,8 +105,8 @@ def main(folder, upstream):
             step(server)
             lists = ("documents", "entries", "review")
             listed = {name: server.call("GET", f"/cag/{name}")["data"] for name in lists}
-    save("listed.json", listed | {"files": list(FILES.items())})
-    save("rows.json", rows_of(folder / "data" / "cag.db"))
+    dumping["save"](HERE / "listed.json", listed | {"files": list(FILES.items())})
+    dumping["save"](HERE / "rows.json", dumping["rows_of"](folder / "data" / "cag.db"))
 
 
 if __name__ == "__main__":
