@@ -61,20 +61,26 @@ def find(
     known = table.exact(own_scope, question)
     if known and known.entry.pinned:
         return known
-    for place, scope in enumerate(scopes):
+    for scope in scopes:
         wording = table.exact(scope, question)
         pin = wording.entry.pinned if wording else None
-        if wording is None or pin is None:
+        if wording is None or pin is None or is_overruled(table, scopes, pin):
             continue
-        if wording.status != "linked":
-            return wording
-        # The checker passed the link for a first turn, and for an asker with no narrower pin.
+        # The checker passed a link for a first turn.
         was_refused = known and known.verdict_on(pin) is False
-        narrower = (table.exact(each, pin.question) for each in scopes[:place])
-        is_overruled = any(other and other.entry.pinned for other in narrower)
-        if not (was_refused or is_later_turn or is_overruled):
+        if wording.status != "linked" or not (was_refused or is_later_turn):
             return wording
     return None
+
+
+def is_overruled(table: EntryTable, scopes: Sequence[str], wording: Wording) -> bool:
+    """Whether it has a pin, for whose question a narrower of these scopes has another."""
+    pin = wording.entry.pinned
+    if pin is None or pin.entry.scope not in scopes:
+        return False
+    narrower = scopes[: scopes.index(pin.entry.scope)]
+    others = (table.exact(scope, pin.question) for scope in narrower)
+    return any(other and other.entry.pinned for other in others)
 
 
 def holds(pin: Wording, corpus: Corpus) -> bool:

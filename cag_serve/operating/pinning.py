@@ -1,8 +1,10 @@
 """Works out all that a new pin changes, and then changes it in one step."""
 
+import heapq
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -123,15 +125,26 @@ class Pinning:
         indexes = dict(table.indexes)
 
         def near(entries: list[Entry]) -> list[Wording]:
-            scopes = [entry.scope for entry in plan.home.reached(entries)]
-            return [
+            scopes = {entry.scope for entry in plan.home.reached(entries)}
+            found = [
                 wording
                 for index in filter(None, map(indexes.get, scopes))
                 for vector in vectors
                 for wording, cosine in index.search(vector, MOST_CLEARED)
                 if cosine >= NEAR_A_PIN
             ]
+            # A question that was declined may be in no index.
+            declined = (
+                w for e in entries if e.scope in scopes for w in e.answering if not w.answered
+            )
+            for wording in heapq.nlargest(MOST_CLEARED, declined, key=attrgetter("used")):
+                own = self.vectors.of(wording.question, plan.tenant)
+                if own is not None and max(float(own @ vector) for vector in vectors) >= NEAR_A_PIN:
+                    found.append(wording)
+            return found
 
+        if not vectors:
+            return []
         found = await self.pool.run(near, list(table.of_tenant.get(plan.tenant, ())))
         replaced = set(plan.replaced)
         return [
@@ -191,7 +204,8 @@ class Pinning:
         if wording is None or answer is None:
             return Ties()
         corpus = self.knowledge.corpus
-        chunks = [corpus.chunks[id] for id in answer.grounding.chunks if id in corpus.chunks]
+        rested_on = answer.grounding.cited or answer.grounding.chunks
+        chunks = [corpus.chunks[id] for id in rested_on if id in corpus.chunks]
         for passage in wording.passages or ():
             section = [c for c in corpus.chunks_of(passage.source) if c.heading == passage.heading]
             chunks += _holding(passage, section)

@@ -128,7 +128,9 @@ def test_another_intent_does_not_reuse_a_plan(planned):
 
 def test_a_failed_step_is_planned_again_and_an_invalid_plan_goes_direct(planned, upstream):
     server = planned(
-        [step("s1", "calculator", expression="1 / 0")], TWO_HOPS, [step("s1", "shell", command="ls")]
+        [step("s1", "calculator", expression="1 / 0")],
+        TWO_HOPS,
+        [step("s1", "shell", command="ls")],
     )
     repaired = server.ask(BRIDGE.format("Nightjar"))
     assert "Tromso" in repaired.text and upstream.plans == 2

@@ -5,17 +5,25 @@ import zipfile
 
 from playwright.sync_api import expect
 
+from tests.harness import until
+from tests.operating.test_fixes import quote_or_decline
+
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
 
 def test_an_unanswered_question_leads_to_a_document_and_drops_off(site, tenant, page, visit):
     question = "Do you offer <b>gift wrapping</b>?"
+    site.upstream.answer = quote_or_decline
     assert not site.ask(question, key=tenant).cag["answered"]
     broken = site.docs / "price-list.pdf"
     broken.write_bytes(b"not a PDF")
     visit(f"fixes?tenant={tenant}")
     skipped = page.locator(".fix", has_text="price-list.pdf is not indexed")
     expect(skipped).to_contain_text("cannot be read as PDF")
+    skipped.get_by_role("button", name="Dismiss").click()
+    expect(skipped).to_have_count(0)
+    page.get_by_role("button", name="Undo").click()
+    expect(skipped).to_be_visible()
     broken.unlink()
     gap = page.locator(".fix", has_text=question)
     gap.get_by_role("link", name="Write it").click()
@@ -106,3 +114,42 @@ def test_an_upload_leaves_another_tenants_document_of_that_name(site, tenant, pa
     page.get_by_label("Files").set_input_files(file | {"name": "refunds.md"})
     page.get_by_role("button", name="Upload").click()
     expect(page.get_by_role("dialog")).to_contain_text("The other tenants will lose it.")
+
+
+def test_a_page_is_edited_in_place_and_a_cancelled_one_is_not_offered_again(
+    site, tenant, page, visit
+):
+    id = f"{tenant}-returns.md"
+    fields = {"title": "Returns", "url": "https://shop.example/returns", "version": "2"}
+    site.call("PUT", f"/cag/documents/{id}", fields | {"text": "In 14 days.", "tenants": [tenant]})
+    visit(f"documents/{id}?tenant={tenant}")
+    page.get_by_role("button", name="Edit").click()
+    expect(page.get_by_label("Text")).to_have_value("In 14 days.")
+    page.get_by_label("Text").fill("In 30 days.")
+    page.get_by_role("button", name="Save").click()
+    page.get_by_role("dialog").get_by_role("button", name="Save").click()
+    expect(page.locator("article")).to_contain_text("In 30 days.")
+    assert (
+        site.call("GET", f"/cag/documents/{id}").items() >= (fields | {"tenants": [tenant]}).items()
+    )
+
+    visit(f"documents?tenant={tenant}&add=text")
+    page.get_by_label("Text").fill("Our secret discount.")
+    visit(f"documents?tenant={next(site.unused_tenants)}&add=text")
+    expect(page.get_by_label("Text")).to_have_value("")
+    visit(f"documents?tenant={tenant}&add=text")
+    expect(page.get_by_label("Text")).to_have_value("Our secret discount.")
+    page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Write").click()
+    expect(page.get_by_label("Text")).to_have_value("")
+
+
+def test_stored_answers_are_counted_for_the_chosen_tenant(site, tenant):
+    other = next(site.unused_tenants)
+    site.ask("How long does a refund take?", key=tenant)
+
+    def counted(name):
+        return site.call("GET", f"/cag/documents?q=refunds&tenant={name}")["data"][0]["wordings"]
+
+    until(lambda: counted(tenant) == 1)
+    assert counted(other) == 0

@@ -72,6 +72,8 @@ def test_spot_checks_are_judged_by_key_and_a_wrong_hit_is_corrected(site, tenant
     expect(page.locator("#queue article")).to_contain_text(wrong)
 
     answer = page.locator("#queue").get_by_label("Answer")
+    press(page, "Pin for this question")
+    expect(page.locator(".notice.error")).to_contain_text("still the answer that was found wrong")
     answer.fill(" ")
     press(page, "Pin for this question")
     expect(page.locator(".notice.error")).to_contain_text("blank")
@@ -80,6 +82,7 @@ def test_spot_checks_are_judged_by_key_and_a_wrong_hit_is_corrected(site, tenant
     expect(answer).to_have_value("Two weeks.")
     press(page, "Pin for this question")
     expect(page.get_by_role("dialog")).to_contain_text("for 1 question?")
+    expect(page.get_by_role("dialog")).to_contain_text("with the same system prompt")
     press(page, "Pin")
     expect(page.locator("#queue")).to_contain_text("Nothing to review")
     answers = [site.ask(question, key=tenant, **ASKER).text for question in (wrong, right)]
@@ -107,3 +110,46 @@ def test_a_drop_says_whom_it_affects_and_is_undone(site, tenant, page, visit):
     for _ in range(4):  # on either replica
         again = site.ask(QUESTION, key=tenant, **ASKER)
         assert (again.cache, again.text) == ("exact", first.text)
+
+
+def test_typing_goes_on_in_an_item_that_leaves_the_queue(site, tenant, page, visit):
+    first, _ = hits_by_meaning(site, tenant)
+    site.call("POST", "/cag/feedback", {"completion_id": first.id, "correct": False})
+    visit(f"review?tenant={tenant}")
+    answer = page.locator("#queue").get_by_label("Answer")
+    answer.fill("We ")
+    [item] = site.call("GET", f"/cag/review?tenant={tenant}")["data"]
+    site.call("DELETE", f"/cag/review/{item['id']}")
+    expect(page.locator("#queue")).to_contain_text("has left")
+    page.keyboard.type("write or wire it")
+    expect(answer).to_have_value("We write or wire it")
+    expect(page.get_by_role("button", name="Take back")).to_have_count(0)
+
+
+def test_a_draft_is_not_the_answer_and_a_pin_is_widened_in_view(site, tenant, page, visit):
+    first, _ = hits_by_meaning(site, tenant)
+    visit(f"entries/{first.cag['entry_id']}")
+    page.get_by_label("Answer").fill("Two weeks.")
+    page.reload()
+    expect(page.locator("#answer")).to_have_text(first.text)
+    expect(page.get_by_text("This is your draft")).to_be_visible()
+    press(page, "Correct and pin")
+    page.get_by_label("Widen it").check()
+    expect(page.get_by_role("dialog")).to_contain_text(f"everyone who asks {tenant}")
+    press(page, "Pin")
+    expect(page.locator("#answer")).to_have_text("Two weeks.")
+    expect(page.get_by_text("This is your draft")).to_be_hidden()
+    assert site.ask(QUESTION, key=tenant).text == "Two weeks."
+
+
+def test_a_miss_that_now_hits_its_own_answer_says_so_and_can_be_deleted(site, tenant, page, visit):
+    site.ask(QUESTION, key=tenant)
+    visit(f"requests?tenant={tenant}")
+    page.get_by_role("link", name=QUESTION).click()
+    page.get_by_role("link", name="What would happen now?").click()
+    expect(page.locator("#explanation")).to_contain_text("Its own answer was stored then")
+    page.go_back()
+    press(page, "Delete request")
+    press(page, "Delete")
+    expect(page.locator("#requests")).to_contain_text("No requests yet")
+    assert site.ask(QUESTION, key=tenant).cache == "miss"

@@ -132,8 +132,9 @@ def test_its_review_item_goes_when_such_a_pin_comes_back(shared, upstream):
     assert not review(shared)
 
 
-def test_a_question_that_the_documents_do_not_answer_is_erased(rag):
+def test_a_question_that_the_documents_do_not_answer_is_erased(rag, upstream):
     server = rag()
+    upstream.answer = lambda body: "[NONE] The pages do not say."
     assert not server.ask(SECRET, user=ANA).cag["answered"]
     server.settle()
     erase(server, ANA)

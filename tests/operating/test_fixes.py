@@ -1,10 +1,20 @@
+import re
+
 from aiohttp import web
 from sqlalchemy import select
 
 from cag_serve.store.schema import replicas
-from tests.harness import until
+from tests.harness import Upstream, last_message, until
 
 KEYS = [{"key": name, "tenant": name} for name in "ab"] + [{"key": "root", "admin": True}]
+
+
+def quote_or_decline(body):
+    """It declines unless the first passage has a long word of the question."""
+    question = last_message(body).rpartition("Question: ")[2]
+    passage = Upstream.quote(body)
+    is_on_it = any(word in passage for word in re.findall(r"\w{6,}", question))
+    return passage if is_on_it else "[NONE] The pages do not say."
 
 
 def test_either_replica_ranks_what_both_have_seen(rag, docs, upstream):
@@ -18,6 +28,7 @@ def test_either_replica_ranks_what_both_have_seen(rag, docs, upstream):
     }
     leader, other = rag(**args), rag(**args)
     leader.key = other.key = "root"
+    upstream.answer = quote_or_decline
 
     def fixes(tenant="a"):
         leader.run(leader.service.notes.publish())
@@ -55,7 +66,8 @@ def test_either_replica_ranks_what_both_have_seen(rag, docs, upstream):
     assert fixes()[0] == ("document", wrapping, 8)
     leader.call("PUT", "/cag/documents/gifts", gifts)
     (docs / "warranty.pdf").unlink()
-    until(lambda: [kind for kind, *_ in fixes()] == ["document", "upstream", "variable"])
+    until(lambda: "skipped" not in [kind for kind, *_ in fixes()])
+    assert [kind for kind, *_ in fixes()] == ["document", "upstream", "variable"]
 
     other.call("POST", "/cag/erase", {"tenant": "a", "user": "ana"})
     assert "You help" not in str(other.run(other.service.store.rows(select(replicas.c.notes))))
@@ -65,7 +77,7 @@ def test_either_replica_ranks_what_both_have_seen(rag, docs, upstream):
 def test_a_fix_names_the_page_that_exists_and_can_be_dismissed(rag, upstream):
     server = rag(checker=False)
     server.ask("How long does a refund take?")
-    upstream.answer = lambda body: "I don't know."
+    upstream.answer = lambda body: "[NONE] The pages do not say."
     declined = "How long does a refund take to an account abroad?"
     assert not server.ask(declined).cag["answered"]
     [fix] = server.call("GET", "/cag/fixes")["data"]
