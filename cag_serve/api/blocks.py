@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from cag_serve.api import sealing
 from cag_serve.core.deltas import Choice, Delta, Usage, assemble
+from cag_serve.engines.upstream.messages import thinking_in
 
-Kind = Literal["reasoning", "text", "refusal", "sealed", "call"]
+Kind = Literal["reasoning", "text", "refusal", "sealed", "call"]  # sealed: for the model alone
 
 
 @dataclass(slots=True)
@@ -17,6 +18,7 @@ class Block:
     text: str = ""  # of a call, its arguments
     call: dict[str, Any] = field(default_factory=dict)
     annotations: list[dict[str, Any]] = field(default_factory=list)  # of a text
+    signature: str = ""  # of reasoning, by Anthropic
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +31,15 @@ class Step:
 class Blocks:
     """Text is given as it arrives. Calls wait for the end, since their pieces may interleave."""
 
-    def __init__(self, show_reasoning: bool) -> None:
+    def __init__(self, show_reasoning: bool, with_signatures: bool = False) -> None:
+        """`with_signatures`: Anthropic's thinking is given back as it came, each in its place."""
         self.all: list[Block] = []
         self.choice = Choice()
         self.usage = Usage()
         self._show_reasoning = show_reasoning
+        self._with_signatures = with_signatures
         self._deltas: list[Delta] = []
+        self._thinking: dict[int, dict[str, Any]] = {}  # by place, until that is reached
 
     def add(self, delta: Delta) -> Iterator[Step]:
         self._deltas.append(delta)
@@ -42,6 +47,10 @@ class Blocks:
             return
         extra = delta.extra or {}
         reasoning = extra.get("reasoning_content") or extra.get("reasoning")
+        if thinking := self._signed(extra):
+            reasoning = None  # a hit has the same text in both
+            self._thinking |= thinking
+            yield from self._sign()
         pieces: dict[Kind, Any] = {
             "reasoning": self._show_reasoning and reasoning,
             "text": delta.text,
@@ -49,7 +58,8 @@ class Blocks:
         }
         for kind, text in pieces.items():
             if text and isinstance(text, str):
-                if not self.all or self.all[-1].kind != kind:
+                if not self.all or self.all[-1].kind != kind or self.all[-1].signature:
+                    yield from self._think()
                     yield from self._open(kind, {})
                 yield self._grow(text)
 
@@ -58,11 +68,13 @@ class Blocks:
         self.choice = choices[0]
         if text := next((block for block in self.all if block.kind == "text"), None):
             text.annotations = self.choice.extra.get("annotations", [])
-        if sealed := sealing.seal(self.choice):
+        if not self._signed(self.choice.extra) and (sealed := sealing.seal(self.choice)):
             yield from self._open("sealed", {}, sealed)
         for call in self.choice.tool_calls.values():
+            yield from self._think()
             yield from self._open("call", call)
             yield self._grow(call.get("function", {}).get("arguments") or "{}")
+        yield from self._think(up_to=max(self._thinking, default=0))
         if self.all:
             yield Step("close", self.all[-1])
 
@@ -71,6 +83,26 @@ class Blocks:
         for delta in deltas:
             list(self.add(delta))
         list(self.end())
+
+    def _signed(self, fields: dict[str, Any]) -> dict[int, dict[str, Any]]:
+        return thinking_in(fields) if self._with_signatures else {}
+
+    def _sign(self) -> Iterator[Step]:
+        """Ends the reasoning that has been arriving, or gives the thinking that is due."""
+        last = self.all[-1] if self.all else None
+        if last and last.kind == "reasoning" and not last.signature:
+            last.signature = self._thinking.pop(min(self._thinking)).get("signature", "")
+        yield from self._think()
+
+    def _think(self, up_to: int = 0) -> Iterator[Step]:
+        while self._thinking and min(self._thinking) <= max(up_to, len(self.all)):
+            thinking = self._thinking.pop(min(self._thinking))
+            if "data" in thinking:
+                yield from self._open("sealed", {}, thinking["data"])
+            else:
+                yield from self._open("reasoning", {})
+                yield self._grow(thinking["thinking"])
+                self.all[-1].signature = thinking["signature"]
 
     def _open(self, kind: Kind, call: dict[str, Any], text: str = "") -> Iterator[Step]:
         if self.all:

@@ -1,12 +1,25 @@
-"""Passes the routes that we do not serve to the upstream, uncached."""
+"""Passes upstream, uncached, the routes that we do not serve and what we cannot translate."""
 
+from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import orjson
 from fastapi import APIRouter
 from starlette.requests import Request as Http
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from cag_serve.api import rights, wire
 from cag_serve.api.errors import ApiError
+from cag_serve.api.generations import count_generations
+from cag_serve.api.render import cag_object
+from cag_serve.core.cache_control import directives_of
+from cag_serve.core.errors import NotCached
+from cag_serve.core.reply import Grounding, Outcome
 from cag_serve.engines.base import Forwarder, RawResponse
+from cag_serve.settings.model import ModelSettings
 
 # All tenants are one account to the upstream, so they may call only what neither keeps anything
 # there nor reads what is kept. `images/edits` and the token counts can name a stored file.
@@ -20,29 +33,142 @@ STATELESS = {
     "moderations",
     "rerank",
 }
+NO_SUCH_ROUTE = (404, 405, 501)
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+_LAST_EVENTS = (b'"message_delta"', b'"response.completed"', b'"response.incomplete"')
 
 
 class Forwarding:
-    def __init__(self, upstream: Forwarder) -> None:
+    def __init__(self, upstream: Forwarder, settings: ModelSettings) -> None:
         self._upstream = upstream
+        self._settings = settings
         self.router = APIRouter(include_in_schema=False)
         self.router.add_api_route("/v1/{route:path}", self.forward, methods=_METHODS)
 
     async def forward(self, http: Http) -> Response:
-        route = http.scope["path"].removeprefix("/v1/")
-        headers = dict(http.headers)
-        if not http.scope["caller"].admin:
-            if http.method != "POST" or route not in STATELESS:
-                raise ApiError(
-                    403,
-                    "This route needs an admin key, since tenants share the upstream's account. "
-                    f"Their keys may POST to: {', '.join(sorted(STATELESS))}.",
-                )
-            headers.pop("idempotency-key", None)  # it could replay another tenant's response
-        query = http.scope["query_string"].decode("latin-1")
         body = await http.body()
-        return _Relay(await self._upstream.forward(http.method, route, query, body, headers))
+        if http.scope["caller"].admin:
+            return _Relay(await self._send(http, body))
+        if http.method != "POST" or _route_of(http) not in STATELESS:
+            raise ApiError(
+                403,
+                "This route needs an admin key, since tenants share the upstream's account. "
+                f"Their keys may POST to: {', '.join(sorted(STATELESS))}.",
+            )
+        if http.headers.get("content-type", "").startswith("multipart/form-data"):
+            self._require_allowed(http, await _form_of(http))
+            return _Relay(await self._send(http, body))
+        given = wire.parse_json(body)
+        wire.validate(wire.Open, given)
+        self._require_allowed(http, given)
+        return _Relay(await self._send_json(http, given))
+
+    async def pass_through(
+        self, http: Http, given: dict[str, Any], why: str | None, unless: Collection[int]
+    ) -> Response | None:
+        """A body for one of our own routes. None if the upstream's status is among `unless`.
+
+        `why` goes into a completion's `cag` object.
+        """
+        if not http.scope["caller"].admin:
+            rights.require_own(given, self._settings)
+        if "only-if-cached" in directives_of(",".join(http.headers.getlist("cache-control"))):
+            raise NotCached(f"Not in the cache: {why}")
+        count_generations(http, given)
+        response = await self._send_json(http, {k: v for k, v in given.items() if k != "cag"})
+        if response.status in unless:
+            response.close()
+            return None
+        if why and response.status < 300:
+            cag = cag_object(Outcome("bypass", Grounding())) | {"reason": why}
+            response = replace(response, body=_described(response, cag))
+        return _Relay(response)
+
+    def _require_allowed(self, http: Http, fields: dict[str, Any]) -> None:
+        allowed = [str(self._settings.name), *self._settings.others]
+        model = fields.get("model")
+        # Elsewhere, no name means whichever model the upstream likes, at its price.
+        if model not in allowed and (model or _route_of(http) != "moderations"):
+            message = (
+                f"A tenant's key must name one of these models: {', '.join(allowed)}. "
+                "The operator can list more in model.others."
+            )
+            raise ApiError(404, message, code="model_not_found", param="model")
+        rights.require_own(fields, self._settings)
+        prompt = fields.get("prompt")
+        count_generations(http, fields, len(prompt) if isinstance(prompt, list) else 1)
+
+    async def _send_json(self, http: Http, given: dict[str, Any]) -> RawResponse:
+        """Written anew, so that the upstream reads just what was checked."""
+        return await self._send(http, orjson.dumps(given), {"content-type": "application/json"})
+
+    async def _send(
+        self, http: Http, body: bytes, own: dict[str, str] | None = None
+    ) -> RawResponse:
+        headers = dict(http.headers) | (own or {})
+        query = http.scope["query_string"].decode("latin-1")
+        if not http.scope["caller"].admin:
+            query = ""  # some servers read fields from it
+            headers.pop("idempotency-key", None)  # it could replay another tenant's response
+            headers.pop("content-encoding", None)
+        return await self._upstream.forward(http.method, _route_of(http), query, body, headers)
+
+
+def _route_of(http: Http) -> str:
+    path: str = http.scope["path"]
+    return path.removeprefix("/v1/")
+
+
+async def _form_of(http: Http) -> dict[str, Any]:
+    """Its fields, without the uploads."""
+    fields: dict[str, Any] = {}
+    listed: dict[str, list[Any]] = {}  # written as name[] or name[key]
+    async with http.form() as form:
+        for written, value in form.multi_items():
+            name, bracket, key = written.partition("[")
+            if name in fields or (name in listed and not bracket):
+                raise ApiError(400, f"The form gives {name[:100]!r} twice.")
+            if not isinstance(value, str):
+                if name not in ("file", "image"):
+                    raise ApiError(400, "A form's upload must be named `file` or `image`.")
+            elif bracket:
+                listed.setdefault(name, []).append({key.removesuffix("]"): value})
+            else:
+                fields[name] = _typed(value)
+    return fields | listed
+
+
+def _typed(text: str) -> Any:
+    """A form has only text, where JSON has numbers and truth values."""
+    with suppress(ValueError):
+        return orjson.loads(text)
+    return text
+
+
+async def _described(response: RawResponse, cag: dict[str, Any]) -> AsyncIterator[bytes]:
+    """The body with the `cag` object, which in a stream is in the last event that has usage."""
+    is_stream = response.headers.get("content-type", "").startswith("text/event-stream")
+    unread = bytearray()
+    async for piece in response.body:
+        unread += piece
+        if is_stream and b"\n" in piece:
+            *lines, unread = unread.split(b"\n")
+            yield b"".join(_described_line(bytes(line), cag) + b"\n" for line in lines)
+    yield bytes(unread) if is_stream else _with(cag, bytes(unread))
+
+
+def _described_line(line: bytes, cag: dict[str, Any]) -> bytes:
+    if line.startswith(b"data:") and any(kind in line for kind in _LAST_EVENTS):
+        return b"data: " + _with(cag, line.removeprefix(b"data:"))
+    return line
+
+
+def _with(cag: dict[str, Any], data: bytes) -> bytes:
+    with suppress(ValueError, TypeError, AttributeError):
+        given = orjson.loads(data)
+        given.get("response", given)["cag"] = cag
+        return orjson.dumps(given)
+    return data
 
 
 class _Relay(StreamingResponse):

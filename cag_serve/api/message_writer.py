@@ -26,12 +26,12 @@ class MessageWriter:
     def __init__(self, reply: Reply, model: str, show_thinking: bool) -> None:
         self._reply = reply
         self._model = model
-        self._blocks = Blocks(show_thinking)
+        self._blocks = Blocks(show_thinking, with_signatures=True)
 
     def whole(self) -> dict[str, Any]:
         self._blocks.read(self._reply.ready)
         content = [self._content(block) for block in self._blocks.all]
-        return self._message() | {"content": content, "stop_reason": self._stop_reason()}
+        return self._message() | {"content": content} | self._ending()
 
     async def events(self) -> AsyncGenerator[bytes, None]:
         yield _event("message_start", message=self._message())
@@ -49,7 +49,7 @@ class MessageWriter:
             return
         yield _event(
             "message_delta",
-            delta={"stop_reason": self._stop_reason(), "stop_sequence": None},
+            delta=self._ending(),
             usage=_usage(self._blocks.usage),
             cag=cag_object(self._reply.outcome),
         )
@@ -75,6 +75,9 @@ class MessageWriter:
                 content = self._content(block)
                 yield _event("content_block_start", index=block.index, content_block=content)
             elif step.action == "close":
+                if block.signature:
+                    signed = {"type": "signature_delta", "signature": block.signature}
+                    yield _event("content_block_delta", index=block.index, delta=signed)
                 yield _event("content_block_stop", index=block.index)
             else:
                 kind, field = _DELTAS[block.kind]
@@ -86,7 +89,7 @@ class MessageWriter:
 
     def _content(self, block: Block) -> dict[str, Any]:
         if block.kind == "reasoning":
-            return {"type": "thinking", "thinking": block.text, "signature": ""}
+            return {"type": "thinking", "thinking": block.text, "signature": block.signature}
         if block.kind == "sealed":
             return {"type": "redacted_thinking", "data": block.text}
         if block.kind == "call":
@@ -102,6 +105,12 @@ class MessageWriter:
         if self._blocks.choice.finish == "length":
             return {}
         raise ModelFailed("The model called a tool with arguments that are not a JSON object.")
+
+    def _ending(self) -> dict[str, str | None]:
+        met = self._blocks.choice.extra.get("stop_sequence")
+        if met and self._blocks.choice.finish == "stop":
+            return {"stop_reason": "stop_sequence", "stop_sequence": met}
+        return {"stop_reason": self._stop_reason(), "stop_sequence": None}
 
     def _stop_reason(self) -> str:
         choice = self._blocks.choice

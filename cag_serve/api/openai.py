@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -12,10 +12,11 @@ from pydantic import BaseModel
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
-from cag_serve.api import responses, wire
+from cag_serve.api import responses, rights, wire
 from cag_serve.api.embeddings import Embeddings
 from cag_serve.api.errors import ApiError
-from cag_serve.api.forwarding import Forwarding
+from cag_serve.api.forwarding import NO_SUCH_ROUTE, Forwarding
+from cag_serve.api.generations import count_generations
 from cag_serve.api.render import Completion, event_response, headers_of, json_response
 from cag_serve.api.response_writer import ResponseWriter
 from cag_serve.core.deltas import Delta
@@ -44,6 +45,7 @@ class OpenAiRoutes:
         embeddings: Embeddings,
         forwarding: Forwarding | None,
     ) -> None:
+        self.upstream = settings.model
         self._settings = settings
         self._answering = answering
         self._model_name = model_name
@@ -68,6 +70,7 @@ class OpenAiRoutes:
         given = wire.parse_json(await http.body())
         body = wire.validate(wire.CompletionBody, given)
         prompts = [body.prompt] if isinstance(body.prompt, str) else body.prompt
+        self._admit(given, http, len(prompts))
         requests = [
             self._request(
                 body,
@@ -89,7 +92,19 @@ class OpenAiRoutes:
     async def responses(self, http: Http) -> Response:
         given = wire.parse_json(await http.body())
         wire.validate(responses.ResponsesBody, given)
-        _, request = self.chat_request(responses.as_chat(given), http)
+        try:
+            chat = responses.as_chat(given)
+        except wire.Untranslatable as why:
+            simpler = responses.as_simpler_chat(given)
+            # Many servers have the route, and refuse all tools but functions on it.
+            unless = (*NO_SUCH_ROUTE, 400, 422) if simpler else NO_SUCH_ROUTE
+            passing = responses.as_passed_through(given, http.scope["caller"].admin)
+            if passed := await self.pass_through(http, passing, str(why), unless):
+                return passed
+            if not simpler:
+                raise
+            chat = simpler
+        _, request = self.chat_request(chat, http)
         reply = await self._answering.answer(request)
         writer = ResponseWriter(reply, self.name_of(request, reply), given)
         if request.stream:
@@ -111,7 +126,7 @@ class OpenAiRoutes:
         return json_response({"object": "list", "data": list(map(self._card, names))} | page)
 
     async def model(self, name: str) -> Response:
-        self._resolve(name)
+        self.resolve(name)
         return json_response(self._card(name))
 
     def chat_request(
@@ -124,13 +139,40 @@ class OpenAiRoutes:
                 400, f"A request may hold {limit} messages (limits.messages).", param="messages"
             )
         body = wire.validate(wire.ChatBody, given)
+        self._admit(given, http)
         logprobs = (body.top_logprobs or 0) if body.logprobs else None
         request = self._request(body, given, given["messages"], http, logprobs=logprobs)
         return body, replace(request, tenant=tenant) if tenant else request
 
+    async def pass_through(
+        self,
+        http: Http,
+        given: dict[str, Any],
+        why: str | None,
+        unless: Collection[int] = NO_SUCH_ROUTE,
+    ) -> Response | None:
+        """None if there is no upstream, or if it does not take the request either."""
+        if not self._forwarding:
+            return None
+        model = self.resolve(given.get("model", ALIAS)) or self._model_name
+        return await self._forwarding.pass_through(http, given | {"model": model}, why, unless)
+
+    def resolve(self, name: str) -> str | None:
+        """None for the main model."""
+        if name in (ALIAS, self._model_name):
+            return None
+        if name not in self.upstream.others:
+            raise _not_served(name, self._names())
+        return name
+
     def name_of(self, request: Request, reply: Reply) -> str:
         fallback = next((delta.model for delta in reply.ready if delta.model), None)
         return fallback or request.model or self._model_name
+
+    def _admit(self, given: dict[str, Any], http: Http, prompts: int = 1) -> None:
+        if self._forwarding and not http.scope["caller"].admin:
+            rights.require_own(given, self.upstream)
+        count_generations(http, given, prompts)
 
     def _request(
         self,
@@ -142,7 +184,7 @@ class OpenAiRoutes:
     ) -> Request:
         control = ",".join(http.headers.getlist("cache-control"))
         tenant = http.scope["caller"].tenant
-        model = self._resolve(body.model)
+        model = self.resolve(body.model)
         asked = wire.to_request(
             body, given, messages, control, tenant=tenant, model=model, **fields
         )
@@ -171,14 +213,7 @@ class OpenAiRoutes:
         return completion.whole()
 
     def _names(self) -> list[str]:
-        return list(dict.fromkeys([self._model_name, ALIAS, *self._settings.model.others]))
-
-    def _resolve(self, name: str) -> str | None:
-        if name in (ALIAS, self._model_name):
-            return None
-        if name not in self._settings.model.others:
-            raise _not_served(name, self._names())
-        return name
+        return list(dict.fromkeys([self._model_name, ALIAS, *self.upstream.others]))
 
     def _card(self, name: str) -> dict[str, Any]:
         """With the fields that OpenAI's clients need, and those that Anthropic's do."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from cag_serve.api.blocks import Block, Blocks, Step
 from cag_serve.api.errors import as_api_error
+from cag_serve.api.plain_tools import call_as_asked
 from cag_serve.api.render import cag_object, comment, completion_id, event, usage_detail
 from cag_serve.core.deltas import Usage
 from cag_serve.core.reply import Reply
@@ -40,6 +41,7 @@ _PART_EVENTS = {
 class ResponseWriter:
     def __init__(self, reply: Reply, model: str, given: dict[str, Any]) -> None:
         self._reply = reply
+        self._given = given
         self._blocks = Blocks(show_reasoning=bool((given.get("reasoning") or {}).get("summary")))
         self._id_stem = secrets.token_hex(12)
         self._numbers = count()
@@ -101,6 +103,8 @@ class ResponseWriter:
         place = self._place(block)
         part_event = _PART_EVENTS.get(block.kind)
         text_event, field = _TEXT_EVENTS.get(block.kind, ("", ""))
+        if block.kind == "call" and "input" in self._item(block, self._status):
+            text_event = ""  # a custom tool's text is not these arguments, and comes with its item
         logprobs: dict[str, Any] = {"logprobs": []} if block.kind == "text" else {}
         if step.action == "open":
             item = self._item(block, "in_progress")
@@ -108,7 +112,8 @@ class ResponseWriter:
             if part_event:
                 yield self._event(f"{part_event}.added", part=_part(block), **place)
         elif step.action == "grow":
-            yield self._event(f"{text_event}.delta", delta=step.text, **place, **logprobs)
+            if text_event:
+                yield self._event(f"{text_event}.delta", delta=step.text, **place, **logprobs)
         else:
             item = self._item(block, self._status)
             if text_event:
@@ -134,8 +139,8 @@ class ResponseWriter:
             return {"id": id, "type": "reasoning", "summary": parts}
         if block.kind == "call":
             name = block.call.get("function", {}).get("name")
-            call = {"call_id": block.call.get("id"), "name": name, "arguments": block.text}
-            return {"id": id, "type": "function_call", "status": status} | call
+            call = call_as_asked(name, block.text, self._given)
+            return {"id": id, "call_id": block.call.get("id"), "status": status} | call
         message = {"role": "assistant", "content": parts}
         return {"id": id, "type": "message", "status": status} | message
 

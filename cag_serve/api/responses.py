@@ -6,8 +6,10 @@ from pydantic import Field
 
 from cag_serve.api import sealing
 from cag_serve.api.errors import ApiError
-from cag_serve.api.wire import CagOptions, Named, plain
+from cag_serve.api.plain_tools import with_plain_tools
+from cag_serve.api.wire import CagOptions, Named, Untranslatable, plain
 from cag_serve.core.request import Message
+from cag_serve.engines.upstream.turns import with_results_after_their_calls
 
 _NEED_STATE = ("previous_response_id", "conversation", "background", "prompt")
 _TRANSLATED = {
@@ -19,7 +21,9 @@ _TRANSLATED = {
     "text",
     "reasoning",
 }
-_DROPPED = {"store", "include", "truncation", "stream_options", "top_logprobs", *_NEED_STATE}
+_DROPPED = {"store", "include", "truncation", "stream_options", "top_logprobs", "client_metadata"}
+_DROPPED |= set(_NEED_STATE)
+_SEND_THE_TURNS = "This server keeps no responses: send store: false, and whole turns in input."
 
 
 class ResponsesBody(Named):
@@ -35,10 +39,7 @@ class ResponsesBody(Named):
 
 def as_chat(given: dict[str, Any]) -> dict[str, Any]:
     if stateful := next((name for name in _NEED_STATE if given.get(name)), None):
-        message = (
-            f"This server keeps no responses, so it has no {stateful}. Send the turns in input."
-        )
-        raise ApiError(400, message, param=stateful)
+        raise Untranslatable(stateful, stateful, _SEND_THE_TURNS)
     chat = {name: value for name, value in given.items() if name not in _TRANSLATED | _DROPPED}
     items = given["input"]
     if isinstance(items, str):
@@ -64,9 +65,46 @@ def as_chat(given: dict[str, Any]) -> dict[str, Any]:
     return chat | limits | {"reasoning_effort": effort}
 
 
+def as_simpler_chat(given: dict[str, Any]) -> dict[str, Any] | None:
+    """For an upstream that does not take the request as it is."""
+    try:
+        return as_chat(with_plain_tools(given))
+    except (ApiError, LookupError, TypeError, AttributeError):
+        return None
+
+
+def as_passed_through(given: dict[str, Any], is_admin: bool) -> dict[str, Any]:
+    """A tenant leaves nothing at the upstream, and its items lose the ids that could load others."""
+    items = given["input"]
+    if isinstance(items, list):
+        items = [item for item in items if not _is_sealed(item)]
+        if not is_admin:
+            items = [_without_id(item) for item in items if not _is_only_a_summary(item)]
+    return given | {"input": items} | ({} if is_admin else {"store": False})
+
+
+def _is_sealed(item: dict[str, Any]) -> bool:
+    return str(item.get("encrypted_content")).startswith(sealing.PREFIX)
+
+
+def _is_only_a_summary(item: dict[str, Any]) -> bool:
+    has_content = item.get("encrypted_content") or item.get("content")
+    return item.get("type") == "reasoning" and not has_content
+
+
+def _kind_of(item: dict[str, Any]) -> Any:
+    return item.get("type") or ("message" if "role" in item else "item_reference")
+
+
+def _without_id(item: dict[str, Any]) -> dict[str, Any]:
+    if _kind_of(item) == "item_reference":  # it is nothing else, and is refused
+        return item
+    return {name: value for name, value in item.items() if name != "id"}
+
+
 def _nested(flat: dict[str, Any], kind: str) -> dict[str, Any]:
     if flat["type"] != kind:
-        raise ApiError(400, f"Only the type {kind!r} is supported here, not {flat['type']!r}.")
+        raise Untranslatable(f"The tool {flat['type']!r}", "tools")
     return {"type": kind, kind: {name: value for name, value in flat.items() if name != "type"}}
 
 
@@ -75,10 +113,10 @@ def _messages(items: list[dict[str, Any]]) -> list[Message]:
     sealed: dict[int, str] = {}  # by the place of the message that holds the calls
     unplaced = None
     for item in items:
-        kind = item.get("type", "message")
+        kind = _kind_of(item)
         if kind == "message":
             messages.append({"role": item["role"], "content": _content(item["content"])})
-        elif kind == "function_call":
+        elif kind == "function_call" and not item.get("namespace"):
             function = {"name": item["name"], "arguments": item["arguments"]}
             call = {"id": item["call_id"], "type": "function", "function": function}
             if not messages or messages[-1]["role"] != "assistant":
@@ -91,10 +129,12 @@ def _messages(items: list[dict[str, Any]]) -> list[Message]:
             content = _content(item["output"])
             messages.append({"role": "tool", "tool_call_id": item["call_id"], "content": content})
         elif kind != "reasoning":
-            raise ApiError(400, f"Input items of type {kind!r} are not supported.", param="input")
-        elif str(item.get("encrypted_content")).startswith(sealing.PREFIX):
+            advice = _SEND_THE_TURNS if kind == "item_reference" else ""
+            raise Untranslatable(f"The item {kind!r}", "input", advice)
+        elif _is_sealed(item):
             unplaced = item["encrypted_content"]
-    return [sealing.restore(message, sealed.get(place)) for place, message in enumerate(messages)]
+    restored = [sealing.restore(each, sealed.get(place)) for place, each in enumerate(messages)]
+    return with_results_after_their_calls(restored)
 
 
 def _content(content: Any) -> Any:
@@ -102,6 +142,8 @@ def _content(content: Any) -> Any:
 
 
 def _part(part: dict[str, Any]) -> dict[str, Any]:
+    if part.get("file_url") or (part["type"] == "input_image" and part.get("file_id")):
+        raise Untranslatable(f"This {part['type']}", "input")
     if part["type"] == "input_image":
         return {
             "type": "image_url",
@@ -109,4 +151,6 @@ def _part(part: dict[str, Any]) -> dict[str, Any]:
         }
     if part["type"] == "input_file":
         return _nested(part | {"type": "file"}, "file")
+    if part["type"] not in ("input_text", "output_text", "text", "refusal"):
+        raise Untranslatable(f"The part {part['type']!r}", "input")
     return {"type": "text", "text": part["refusal" if part["type"] == "refusal" else "text"]}

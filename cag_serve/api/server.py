@@ -36,7 +36,9 @@ def create_app(service: Service) -> ASGIApp:
     for_changes = service.workers.for_changes
     embeddings = Embeddings(service.embedder, service.settings.cache.embedder, for_misses)
     engine = service.engine
-    forwarding = Forwarding(engine) if isinstance(engine, Forwarder) else None
+    forwarding = (
+        Forwarding(engine, service.settings.model) if isinstance(engine, Forwarder) else None
+    )
     routes = openai.OpenAiRoutes(
         service.settings, service.router, engine.name, embeddings, forwarding
     )

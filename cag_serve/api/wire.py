@@ -52,6 +52,14 @@ _NO_EFFECT = {
 }
 
 
+class Untranslatable(ApiError):
+    """A request that a chat completion cannot express. It is a 400 if it cannot pass through."""
+
+    def __init__(self, what: str, param: str | None = None, advice: str = "") -> None:
+        message = f"{what} has no counterpart in a chat completion. {advice}".strip()
+        super().__init__(400, message, param=param)
+
+
 class Open(BaseModel):
     """Unknown fields pass, and count towards the scope."""
 

@@ -12,7 +12,7 @@ from cag_serve.engines.upstream.connection import Connection
 from cag_serve.engines.upstream.failover import Failover
 from cag_serve.settings.model import ModelSettings
 
-SPARE_TOKENS = 4
+SPARE_TOKENS = 8
 ALTERNATIVES = 5  # logprobs for each token, which hosted servers all allow
 
 
@@ -44,7 +44,7 @@ class OpenAIEngine:
         return min(by_words or by_characters, by_characters, key=len)
 
     def asking_for_letters(self, request: Request, alphabet: str, count: int) -> Request:
-        cap = 2 * count + SPARE_TOKENS  # some models put a space between letters
+        cap = 4 * count + SPARE_TOKENS  # some models dress each letter, as in `**Y**, `
         return replace(request, options={"temperature": 0}, max_tokens=cap, logprobs=ALTERNATIVES)
 
     def is_dead(self) -> bool:

@@ -101,8 +101,9 @@ class ModelSettings(Section):
             self.engine = "openai"
         if self.engine == "openai" and not (self.base_url and self.name):
             raise ValueError("engine openai needs model.base_url and model.name")
-        if self.others and self.engine != "openai":
-            raise ValueError("model.others needs engine openai")
+        for name in ("others", "options"):
+            if getattr(self, name) and self.engine != "openai":
+                raise ValueError(f"model.{name} needs engine openai")
         if self.fallbacks and any(each.engine != "openai" for each in self.chain):
             raise ValueError("model.fallbacks needs engine openai, for the model and for each")
         if any(each.fallbacks for each in self.fallbacks):

@@ -151,7 +151,7 @@ def test_options_and_attachments_are_translated():
         {"system": [{"type": "redacted_thinking", "data": "cag1:!"}]},
     ],
 )
-def test_what_cannot_be_translated_is_a_400(fields):
+def test_what_is_incomplete_or_cannot_be_translated_is_refused(fields):
     with pytest.raises(ApiError) as raised:
         chat_of(**fields)
     assert raised.value.status == 400
