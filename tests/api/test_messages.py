@@ -58,6 +58,7 @@ def test_messages_share_entries_with_chat_whatever_their_max_tokens(server, upst
 
 def test_a_tool_loop_gives_the_model_its_reasoning_and_signatures_back(server, upstream):
     calling = {"content": "Wait.", "reasoning_content": "Hm.", "tool_calls": [CALL | SIGNATURE]}
+    calling["reasoning_details"] = [{"format": "anthropic-claude-v1", "signature": "c2ln"}]
     upstream.answer = lambda body: "Sun." if body["messages"][-1]["role"] == "tool" else calling
     client = client_of(server)
     for stream in (False, True):

@@ -22,7 +22,7 @@ def thought(words, signature):
     return {"type": "thinking", "thinking": words, "signature": signature}
 
 
-def use(id, **arguments):
+def use(id, /, **arguments):
     return {"type": "tool_use", "id": id, "name": "look", "input": arguments}
 
 
@@ -164,7 +164,7 @@ def test_a_fallback_or_a_gateway_without_the_route_is_asked_by_chat(running, is_
         turn("assistant", thought("Hm.", "c2ln"), text("Yes?")),
         turn("user", text(f"Is it {is_overloaded}?") | MARK),
     ]
-    reply = ask(client, True, messages=turns, betas=["one-2026"], top_k=3)
+    reply = ask(client, True, messages=turns, betas=["one-2026"])
     assert blocks_of(reply) == [text("By chat.")]
     sent = hosted.seen[-1]
     assert sent.body["model"] == ("spare" if is_overloaded else "claude-test")

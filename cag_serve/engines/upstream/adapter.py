@@ -105,11 +105,11 @@ class Adapter:
 
     def _leeway(self, request: Request) -> Leeway:
         is_own = is_own_call(request)
-        # A refresh no longer knows its client's format, but these options give it away.
-        has_its_options = not request.options.keys().isdisjoint(("thinking", *messages.OWN_OPTIONS))
+        # Background work, such as a refresh, no longer knows in which format its client asked.
+        may_be_native = self._takes_messages and request.purpose != "answer" and not request.raw
         is_translated = not is_own and (
             messages.ASKED_AS_MESSAGES in request.forwarded
-            or (self._takes_messages and has_its_options and request.purpose != "answer")
+            or (may_be_native and messages.is_called_for(request.options))
         )
         return Leeway(
             is_own,

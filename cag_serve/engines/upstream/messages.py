@@ -15,7 +15,7 @@ Json = dict[str, Any]
 # In `Request.forwarded`: the client asked in this format. It is not sent.
 ASKED_AS_MESSAGES = "asked_as_messages"
 # Thinking blocks travel in a chat message's `reasoning_details`, each with its place.
-THINKING_FORMAT = "anthropic-claude-v1"
+THINKING_FORMAT = "anthropic-messages"  # not OpenRouter's name: its details come in pieces
 THINKING_BLOCKS = ("thinking", "redacted_thinking")
 TOOL_FAILED = {"type": "text", "text": "The tool failed."}  # chat has no field for it
 UNTITLED = "document.pdf"
@@ -35,8 +35,9 @@ def request_for(chat: Json) -> Json:
     if system:
         body["system"] = [block for turn in system for block in _blocks(turn["content"])]
     body["messages"] = _turns(turns[len(system) :])
-    budget = (body.get("thinking") or {}).get("budget_tokens", 0)
-    body.setdefault("max_tokens", body.pop("max_completion_tokens", budget + DEFAULT_MAX_TOKENS))
+    if "max_tokens" not in body:
+        budget = (body.get("thinking") or {}).get("budget_tokens", 0)
+        body["max_tokens"] = body.pop("max_completion_tokens", budget + DEFAULT_MAX_TOKENS)
     for name in (BETAS, "stream_options", "store"):
         body.pop(name, None)
     if stop := body.pop("stop", None):
@@ -61,6 +62,12 @@ def request_for(chat: Json) -> Json:
     return body | ({"output_config": output} if output else {})
 
 
+def is_called_for(options: Json) -> bool:
+    """Whether Anthropic's chat route would refuse or ignore some of them."""
+    has_a_schema = "json_schema" in options.get("response_format", {})
+    return has_a_schema or not options.keys().isdisjoint(("thinking", *OWN_OPTIONS))
+
+
 def without_thinking(message: Message) -> Message:
     """Another provider cannot read Anthropic's signatures."""
     if not thinking_in(message):
@@ -81,7 +88,7 @@ def thinking_in(fields: Json) -> dict[int, Json]:
     return {
         detail.get("index", 0): _thinking_block(detail)
         for detail in fields.get("reasoning_details") or []
-        if detail.get("format") == THINKING_FORMAT
+        if isinstance(detail, dict) and detail.get("format") == THINKING_FORMAT
     }
 
 

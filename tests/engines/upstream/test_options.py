@@ -6,6 +6,7 @@ from cag_serve.engines.base import complete
 from cag_serve.engines.upstream.thinking import SWITCHES, switched_off
 from cag_serve.settings import Settings
 from cag_serve.settings.model import ModelSettings
+from tests.api.hosted import message
 from tests.engines.upstream.replies import error, whole
 
 
@@ -27,6 +28,15 @@ async def test_each_model_adds_its_own_options_below_the_clients(fake, engine_at
         {"model": "m", "seed": 1, "top_p": 1},
         {"model": "spare", "top_k": 5, "top_p": 1},
     ]
+
+
+async def test_a_refresh_that_thinks_goes_by_anthropics_own_route(fake, engine_at):
+    server = await fake(lambda _: message([{"type": "text", "text": "Hello."}], stream=False))
+    options = {"thinking": {"type": "enabled", "budget_tokens": 20_000}}
+    refresh = Request.asking("Hello?", purpose="refresh", options=options)
+    choice, _ = await complete(engine_at(server.url, messages_route=True), refresh)
+    assert (choice.text, server.requests[0].path) == ("Hello.", "/v1/messages")
+    assert server.bodies[0]["max_tokens"] > 20_000
 
 
 def test_options_belong_to_one_model_and_to_its_answers():
