@@ -64,7 +64,7 @@ def test_either_replica_ranks_what_both_have_seen(rag, docs, upstream):
     gifts = {"text": "We offer gift wrapping for 2 euros a parcel."}
     leader.call("PUT", "/cag/documents/gifts", gifts | {"tenants": ["b"]})
     assert fixes()[0] == ("document", wrapping, 8)
-    leader.call("PUT", "/cag/documents/gifts", gifts)
+    leader.call("PUT", "/cag/documents/gifts", gifts | {"tenants": ["*"]})
     (docs / "warranty.pdf").unlink()
     until(lambda: "skipped" not in [kind for kind, *_ in fixes()])
     assert [kind for kind, *_ in fixes()] == ["document", "upstream", "variable"]
