@@ -31,7 +31,11 @@ class Home(NamedTuple):
 
     def reached(self, entries: Iterable[Entry]) -> list[Entry]:
         """One of a tenant's entries for each scope whose requests a pin here answers."""
-        by_scope = {entry.scope: entry for entry in entries if entry.answering and not entry.pinned}
+        by_scope: dict[str, Entry] = {}
+        for entry in entries:
+            known = by_scope.get(entry.scope)
+            if not entry.pinned and (known is None or known.outline is None):
+                by_scope[entry.scope] = entry
         return list(filter(self._reaches, by_scope.values()))
 
     def _reaches(self, entry: Entry) -> bool:
