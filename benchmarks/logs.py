@@ -5,6 +5,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from benchmarks.data import banking, lines, shuffled, write_documents
+from cag_serve.text.words import search_terms
 
 
 @dataclass
@@ -23,14 +24,23 @@ class Log:
 
     def serves(self, question, answer):
         asked = self.row_of(question)
-        return any(serves(asked, stored) for stored in self.written.get(answer, []))
+        parts = [answer] if answer in self.written else answer.split("\n\n")  # of a partial hit
+        return any(serves(asked, stored) for part in parts for stored in self.written.get(part, []))
+
+    def shares_the_subject(self, question, answer):
+        """As a lenient checker has it: they have a rarer word in common."""
+        return not _terms(question).isdisjoint(_terms(answer))
+
+
+def _terms(text):
+    return {term for term in search_terms(text) if len(term) > 3}
 
 
 def serves(asked, stored):
     """Could `stored`'s answer be sent, as it is, for `asked`'s question?"""
     if asked["question"] == stored["question"]:
         return True
-    if "needs" in asked:
+    if "states" in asked:
         covered = bool(asked["needs"]) and set(asked["needs"]) <= set(stored["states"])
         texts = asked["question"].lower(), stored["question"].lower()
         return covered and (not stored["own"] or SequenceMatcher(None, *texts).ratio() >= 0.8)
@@ -38,9 +48,9 @@ def serves(asked, stored):
     return asked["topic"] == stored["topic"] and detail in asked["question"].lower()
 
 
-def helpdesk(data, name):
+def helpdesk(data, name, log="log.jsonl", rows=None):
     folder = data / "helpdesk" / name
-    return Log(lines(folder / "log.jsonl"), folder / "docs")
+    return Log(lines(folder / log)[:rows], folder / "docs")
 
 
 def bitext(data, fixed=False, part=slice(None)):
@@ -69,6 +79,11 @@ def xquad(data, folder):
 
 LOGS = {
     "cards": lambda data, scratch: helpdesk(data, "cards"),
+    "cards-240": lambda data, scratch: helpdesk(data, "cards", rows=240),
+    "cards-chinese": lambda data, scratch: helpdesk(data, "cards", "log.zh.jsonl"),
+    "fastapi": lambda data, scratch: Log(
+        lines(data / "fastapi_questions.jsonl"), data / "docs_fastapi" / "new"
+    ),
     "transfers": lambda data, scratch: helpdesk(data, "transfers"),
     "bitext": lambda data, scratch: bitext(data),
     "bitext-first-half": lambda data, scratch: bitext(data, part=slice(922)),

@@ -22,6 +22,7 @@ from benchmarks.logs import LOGS
 from tests.harness import SMALL_MODEL, RayServer, Server, Upstream, last_message, scripted
 
 TOKENIZER = Tokenizer.from_file(hf_hub_download(SMALL_MODEL, "tokenizer.json"))
+HITS = ("checked", "semantic", "exact")
 MAIN_PRICES = {"input": 0.15, "output": 0.6}
 
 
@@ -32,6 +33,10 @@ def arguments():
     parser.add_argument("--no-checker", action="store_true")
     parser.add_argument("--price", type=float, default=0.1, help="the checker's, of the model's")
     parser.add_argument("--false-no", type=float, default=0)
+    parser.add_argument("--incomplete", type=float, default=0, help="good answers that get a P")
+    parser.add_argument(
+        "--lenient", type=int, default=0, help="for so many requests, all on the subject passes"
+    )
     parser.add_argument("--false-yes", type=float, default=0)
     parser.add_argument(
         "--stubborn", action="store_true", help="its errors repeat when it is asked again"
@@ -53,13 +58,21 @@ def script(upstream, log, args):
             return "{}"  # the planner's turn
         return log.row_of(last_message(body).rpartition("Question: ")[2])["answer"]
 
-    def letter(question, text):
+    def letter(case, text):
+        question = case["question"]
+        serves = log.serves(question, text)
+        if case["body"]["model"] != "checker":  # the main model grades, and is right
+            return "Y" if serves else "N"
+        if upstream.is_lenient and log.shares_the_subject(question, text):
+            return "Y"
         draw = (random.Random(question + text) if args.stubborn else chance).random()
-        says_yes = draw >= args.false_no if log.serves(question, text) else draw < args.false_yes
-        return "Y" if says_yes else "N"
+        if not serves:
+            return "Y" if draw < args.false_yes else "N"
+        return "N" if draw < args.false_no else "P" if draw > 1 - args.incomplete else "Y"
 
     upstream.answer = answer
-    upstream.check = lambda case: "".join(letter(case["question"], a) for a in case["answers"])
+    upstream.is_lenient = False
+    upstream.check = lambda case: "".join(letter(case, text) for text in case["answers"])
     upstream.counts_tokens = True
     upstream.count_tokens = count_tokens
 
@@ -79,20 +92,24 @@ def settings_for(upstream, log, args):
     )
 
 
-def ask_all(server, log, args):
+def ask_all(server, upstream, log, args):
     counts = Counter()
     rows = log.rows if args.seed is None else shuffled(log.rows, args.seed)
     with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
         for row in rows[: args.limit]:
+            upstream.is_lenient = counts["requests"] < args.lenient
             body = {"messages": [{"role": "user", "content": row["question"]}]}
             connection.request("POST", "/v1/chat/completions", json.dumps(body))
             reply = json.load(connection.getresponse())
             cag, text = reply["cag"], reply["choices"][0]["message"]["content"]
-            kind = "checked" if cag["checked"] else cag["cache"]
+            kind = "checked" if cag["checked"] and cag["cache"] != "partial" else cag["cache"]
+            counts["late hits"] += kind in HITS and 2 * counts["requests"] >= len(
+                rows[: args.limit]
+            )
             counts[kind] += 1
             counts["requests"] += 1
             counts["refused"] += not cag["answered"] and kind == "miss"
-            if kind in ("checked", "semantic", "exact") and cag["answered"]:
+            if kind in HITS and cag["answered"]:
                 if not log.serves(row["question"], text):
                     counts["wrong"] += 1
                     if args.verbose:
@@ -100,7 +117,7 @@ def ask_all(server, log, args):
                             f"  {counts['requests']} {kind} {cag['confidence']}",
                             row["question"],
                             "<-",
-                            log.written[text][0]["question"],
+                            log.written.get(text, [row])[0]["question"],
                         )
     return counts
 
@@ -113,9 +130,12 @@ def run(name, args, scratch):
         in_process = settings | {"data_dir": scratch}
         with Server(in_process) if args.without_ray else RayServer(settings, scratch) as server:
             began = time.monotonic()
-            counts = ask_all(server, log, args)
+            counts = ask_all(server, upstream, log, args)
             seconds = time.monotonic() - began
             time.sleep(1)  # for the last audits
+            counts["words"] = sum(
+                len(m["content"].split()) for c in upstream.checks for m in c["body"]["messages"]
+            )
             stats = server.call("GET", "/cag/stats")
             metrics = server.call("GET", "/metrics")
     report(name, counts, stats, money_spent(metrics), seconds)
@@ -146,9 +166,12 @@ def report(name, counts, stats, spent, seconds):
     low, high = stats["error"]["interval"]
     print(
         f"{name}: saved {saved:.1%}, hits {hits / requests:.1%}, free {free / requests:.1%},"
+        f" hits in the second half {2 * counts['late hits'] / requests:.1%},"
+        f" partial {counts['partial'] / requests:.1%},"
         f" wrong {counts['wrong']} = {counts['wrong'] / max(hits, 1):.2%}"
         f" (reported {low:.1%} to {high:.1%}), {stats['checker']['checks']} checks"
         f" = {spent.get('check', 0) / uncached:.1%} of the uncached cost,"
+        f" {counts['words'] / requests:.0f} words read a request,"
         f" money saved {stats['saved']['money'] / uncached:.1%},"
         f" {counts['refused']} unanswered, {requests / seconds:.0f} requests/s",
         flush=True,

@@ -15,9 +15,14 @@ from cag_serve.cache import pins
 from cag_serve.cache.admission import Admission
 from cag_serve.cache.archive.archive import Archive
 from cag_serve.cache.boilerplate import Boilerplate
+from cag_serve.cache.candidates import Candidates
+from cag_serve.cache.cases import Cases
 from cag_serve.cache.coherency import Coherency
+from cag_serve.cache.elsewhere import Elsewhere
 from cag_serve.cache.eviction import Eviction
 from cag_serve.cache.finder import Finder
+from cag_serve.cache.findings import Findings
+from cag_serve.cache.freshness import Freshness
 from cag_serve.cache.hits import Hits
 from cag_serve.cache.scope import Scopes
 from cag_serve.cache.volatility import Volatility
@@ -28,6 +33,7 @@ from cag_serve.core.tasks import Backlog, Tasks
 from cag_serve.core.workers import Workers
 from cag_serve.encoders import models
 from cag_serve.encoders.embedder import Embedder
+from cag_serve.encoders.loading import has_cuda
 from cag_serve.engines.absent import AbsentEngine
 from cag_serve.engines.base import Engine
 from cag_serve.engines.loading import Engines
@@ -59,16 +65,17 @@ from cag_serve.operating.spot_checks import SpotChecks
 from cag_serve.operating.statistics import Statistics
 from cag_serve.operating.unanswered import Unanswered
 from cag_serve.operating.undoing import Undoing
-from cag_serve.serving.aftermath import Aftermath
 from cag_serve.serving.audits import Auditor
+from cag_serve.serving.cache import Cache
 from cag_serve.serving.draining import Draining
 from cag_serve.serving.drift import DriftReports
 from cag_serve.serving.explanations import Explanations
+from cag_serve.serving.first_turns import FirstTurns
 from cag_serve.serving.flights import Flights
-from cag_serve.serving.foresight import Foresight
+from cag_serve.serving.follow_ups import FollowUps
 from cag_serve.serving.generation import Generator
 from cag_serve.serving.keys import Keys
-from cag_serve.serving.opinions import SecondOpinions
+from cag_serve.serving.misses import Misses
 from cag_serve.serving.recorder import SAVE_EVERY, Recorder
 from cag_serve.serving.refresh import Refresher
 from cag_serve.serving.router import Router
@@ -111,6 +118,7 @@ class Service:
         self.library = Library(settings, self.store, self.changes, self.embedder, self.workers)
         self.knowledge = self.library.knowledge
         self.knowledge.on_invalidation.append(self.keys.erase)
+        self._build_agent()
         self._build_cache()
         self._build_serving()
         self._build_operating()
@@ -129,6 +137,27 @@ class Service:
         if planner := settings.agent.planner:
             self.planner_engine = metered(engines.load(planner), planner)
 
+    def _build_agent(self) -> None:
+        self.planning = Planning(
+            self.settings,
+            self.planner_engine,
+            self.knowledge,
+            self.library.retriever,
+            self.store,
+            self.embedder,
+            self.counters,
+            self.clock,
+            self.workers,
+        )
+        self.agent = Agent(
+            self.engine,
+            self.knowledge,
+            self.library.retriever,
+            self.planning,
+            self.counters,
+            self.workers,
+        )
+
     def _build_cache(self) -> None:
         settings = self.settings
         for_misses = self.workers.for_misses
@@ -145,7 +174,9 @@ class Service:
             self.table,
             self.store,
             self.embedder,
+            self.library.retriever.models,
             self.checker_engine,
+            self.engine if self._can_grade() else None,
             self.counters,
             self.workers.for_upkeep,
             self.clock,
@@ -171,21 +202,32 @@ class Service:
         self.eviction = Eviction(settings, self.table, self.archive.take)
         self.archive.on_recalled.append(self.eviction.make_room)
         self.scopes = Scopes(settings.model.is_personal, settings.cache.variables)
-        self.finder = Finder(
-            settings,
-            self.scopes,
-            self.table,
-            self.archive,
-            self.knowledge,
-            self.coherency,
-            self.matching.matcher,
-            self.matching.checks,
-            self.matching.labels,
-            Batches(self.workers.for_hits),
-            self.clock,
-        )
         self.hits = Hits(
             settings.cache, self.store, self.table, self.knowledge, self.eviction, self.clock
+        )
+        self.cases = Cases(self.agent, self.knowledge)
+        self.findings = Findings(self.table, self.knowledge, self.matching.labels, self.hits)
+        freshness = Freshness(self.table, self.knowledge, self.coherency, self.cases, self.clock)
+        self.candidates = Candidates(
+            settings.cache,
+            self.table,
+            self.archive,
+            self.matching,
+            freshness,
+            self.cases,
+            Elsewhere(self.table, self.clock),
+            Batches(self.workers.for_hits),
+        )
+        self.finder = Finder(
+            settings.cache.shadow,
+            self.scopes,
+            self.knowledge,
+            self.candidates,
+            freshness,
+            self.cases,
+            self.matching.checks,
+            self.matching.labels,
+            self.findings,
         )
         self.admission = Admission(
             settings,
@@ -194,6 +236,7 @@ class Service:
             self.coherency,
             self.eviction,
             self.matching.vectors,
+            self.matching.checks,
             Volatility(self.embedder),
             Boilerplate(self.matching.vectors, for_misses),
             for_misses,
@@ -203,31 +246,13 @@ class Service:
     def _build_serving(self) -> None:
         settings = self.settings
         matching = self.matching
-        self.planning = Planning(
-            settings,
-            self.planner_engine,
-            self.knowledge,
-            self.library.retriever,
-            self.store,
-            self.embedder,
-            self.counters,
-            self.clock,
-            self.workers,
-        )
-        self.agent = Agent(
-            self.engine,
-            self.knowledge,
-            self.library.retriever,
-            self.planning,
-            self.counters,
-            self.workers,
-        )
         drift = DriftReports(self.table, self.review, self.counters)
         self.fidelity = Fidelity(settings, self.engine, self.agent.prompt_of, drift.add)
         self.flights = Flights(settings.limits.generations)
         self.draining = Draining(self.flights, settings.limits.shutdown)
         self.generator = Generator(
-            self.agent.run,
+            self.agent,
+            self.cases,
             self.admission,
             self.knowledge,
             matching.pricing,
@@ -239,75 +264,58 @@ class Service:
             self.knowledge,
             self.hits,
             matching.matcher,
-            matching.judge,
+            self.cases,
             matching.checks,
             self.workers.for_misses,
-        )
-        self.opinions = SecondOpinions(
-            settings.cache.shadow,
-            self.table,
-            self.finder,
-            self.hits,
-            matching.checks,
-            matching.pricing,
-            matching.judge,
-            matching.learner,
-            self.sharing,
-            matching.labels,
-            self.review,
-            self.knowledge,
-            self.counters,
-            self.workers.for_upkeep,
         )
         self.auditor = Auditor(
             settings.cache,
             not isinstance(self.engine, AbsentEngine),
-            self.table,
-            self.finder,
-            self.hits,
+            matching,
+            self.cases,
+            self.findings,
             self.generator,
-            self.flights,
-            self.opinions,
-            matching.checks,
-            matching.pricing,
-            matching.labels,
-            self.knowledge,
+            self.review,
+            self.counters,
         )
+        learner = matching.learner
         self.refresher = Refresher(
-            self.table, self.finder, self.generator, matching.learner, self.flights, self.clock
+            self.table, self.finder, self.generator, learner, self.flights, self.clock
         )
-        self.foresight = Foresight(
-            self.table,
-            self.knowledge,
-            self.finder,
-            self.generator,
-            matching.checks,
-            matching.judge,
-            self.workers.for_misses,
-            self.opinions.generated,
-            self.clock,
+        self.first_turns = FirstTurns(
+            self.table, self.finder, self.generator, learner, self.sharing, self.clock
         )
         self.proposals = Proposals(self.workers.for_upkeep)
+        self.follow_ups = FollowUps(
+            self.finder, learner, self.auditor, self.sharing, self.first_turns, self.proposals
+        )
+        misses = Misses(
+            settings.cache.shadow,
+            self.knowledge,
+            self.admission,
+            self.generator,
+            self.flights,
+            self.follow_ups,
+            self.planning,
+        )
+        self.cache = Cache(
+            self.finder,
+            self.hits,
+            misses,
+            self.fidelity,
+            self.auditor,
+            self.first_turns,
+            UsageLog(self.counters),
+        )
         is_recording = settings.cache.recent_requests > 0
         self.recorder = Recorder(is_recording, self.store, self.knowledge, self.clock)
         self.router = Router(
-            settings.cache,
-            self.finder,
-            self.hits,
-            self.admission,
-            self.coherency,
-            self.knowledge,
-            self.generator,
-            self.flights,
-            self.fidelity,
-            self.auditor,
-            self.foresight,
-            Aftermath(self.opinions, self.foresight, self.proposals),
-            self.engine,
-            UsageLog(self.counters),
-            self.recorder,
-            self.planning,
+            settings.cache, self.cache, self.coherency, self.knowledge, self.engine, self.recorder
         )
+
+    def _can_grade(self) -> bool:
+        is_small = self.engine.is_local and not has_cuda()
+        return not (is_small or isinstance(self.engine, AbsentEngine))
 
     def _build_operating(self) -> None:
         settings = self.settings
@@ -325,11 +333,11 @@ class Service:
             self.requests, self.feedback, labels, self.store, self.changes
         )
         self.explanations = Explanations(
-            self.router, self.table, labels, self.matching.vectors, for_misses
+            self.cache, self.table, labels, self.matching.vectors, for_misses
         )
         limits = {
             "generations": self.flights.places,
-            "lookups": self.finder.places,
+            "lookups": self.candidates.places,
             "checks": self.matching.checks.places,
         }
         self.load = Load(
@@ -475,10 +483,9 @@ class Service:
     def _backlogs(self) -> dict[str, Backlog[Any]]:
         """Each may feed those after it."""
         return {
-            "rechecks": self.auditor.rechecks,
-            "audits": self.auditor.audits,
-            "foresight": self.foresight.backlog,
-            "opinions": self.opinions.backlog,
+            "shadow_checks": self.follow_ups.shadow_checks,
+            "audits": self.auditor.backlog,
+            "foresight": self.first_turns.backlog,
             "sharing": self.sharing.backlog,
             "proposals": self.proposals.backlog,
             "learning": self.matching.learner.backlog,

@@ -22,12 +22,14 @@ from cag_serve.entries.entry import NEVER, Entry, Wording
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Chunk
+from cag_serve.matching.checks import Checks
+from cag_serve.matching.fit import EQUAL
 from cag_serve.matching.match import NewAnswer
 from cag_serve.matching.questions import QuestionVectors
 from cag_serve.settings import Settings
-from cag_serve.text.answers import is_refusal
 
 _DIGIT = re.compile(r"\d")
+JUDGED_BY_TEXT = 1  # offers
 FOR_ONE_ASKER = "it must differ for each asker"
 
 
@@ -43,6 +45,7 @@ class Admission:
     coherency: Coherency
     eviction: Eviction
     vectors: QuestionVectors
+    checks: Checks
     volatility: Volatility
     boilerplate: Boilerplate
     pool: Pool
@@ -55,16 +58,17 @@ class Admission:
 
     async def admit(self, lookup: Lookup, answer: Answer, id: int) -> NewAnswer:
         """Raises `NotStored`."""
-        lifetime = await self._lifetime(lookup, answer)
+        lifetime, is_doubted = await self._lifetime(lookup, answer)
         usage = answer.usage
         cost = self.settings.model.prices.paid_for(usage)
-        times_asked = self.eviction.count_asking(lookup.scope, lookup.question)
+        times_asked = self.settings.cache.admit_after
+        if is_asked := lookup.request.purpose not in ("refresh", "audit"):
+            times_asked = self.eviction.count_asking(lookup.scope, lookup.question)
         if cost < self.settings.cache.admit_cost or times_asked < self.settings.cache.admit_after:
             raise NotStored("it is below cache.admit_after or cache.admit_cost")
-        if answer.grounding.answered and not answer.calls:
+        if answer.grounding.kind == "answer" and not answer.calls:
             await self._refuse_boilerplate(lookup, answer, id)
-        refused = not answer.grounding.answered or is_refusal(answer.text)
-        vector = None if refused or answer.calls else await self.vector_for(lookup)
+        vector = None if answer.calls else await self.vector_for(lookup)
         if await self.coherency.why_outdated(answer.grounding, lookup.tenant):
             raise NotStored("a source changed meanwhile")
         former = self._former(lookup)
@@ -87,9 +91,10 @@ class Admission:
             digest=answer.digest,
             chunks=chunks_by_source(filter(None, map(present.get, answer.grounding.chunks))),
             user=lookup.user,
-            answered=not refused,
-            hits=times_asked - 1,
-            verdicts=lookup.match.verdicts or None,
+            answered=answer.grounding.answered,
+            hits=times_asked - 1 if is_asked else 0,
+            verdicts=lookup.kept_verdicts or None,
+            passed=False if is_doubted else None,
             outline=outline_of(lookup.place.parts),
         )
         if former and lookup.request.purpose == "refresh":
@@ -98,14 +103,17 @@ class Admission:
         self.table.insert(wording, vector, answer, lookup.request)
         self.eviction.make_room(now, spare=wording.entry)
         former_entry = former.entry if former and not is_alone else None
-        return NewAnswer(wording, answer, vector, lookup.match.candidates, former_entry)
+        offered = [offer.candidate for offer in lookup.match.offers[:JUDGED_BY_TEXT]]
+        unjudged = [candidate for candidate in offered if candidate.kind == EQUAL]
+        return NewAnswer(wording, answer, vector, unjudged, former_entry)
 
     async def vector_for(self, lookup: Lookup) -> Vectors | None:
         if not self.settings.cache.semantic or lookup.match.vector is not None:
             return lookup.match.vector
         return await self.pool.run(self.vectors.of, lookup.question, lookup.tenant)
 
-    async def _lifetime(self, lookup: Lookup, answer: Answer) -> Lifetime:
+    async def _lifetime(self, lookup: Lookup, answer: Answer) -> tuple[Lifetime, bool]:
+        """And whether it may be a secret or momentary, and is left to the checker."""
         if not answer.calls and not all(map(is_visible, answer.choices)):
             raise NotStored("it is empty")
         if flaw := why_unusable(answer, lookup.request):
@@ -114,6 +122,9 @@ class Admission:
         varies = await self.pool.run(
             self.volatility.of, lookup.question, answer.text, grounded, lookup.tenant
         )
+        is_doubted = bool(varies) and self.checks.is_working and not self.settings.cache.shadow
+        if is_doubted:
+            varies = None
         if varies == "asker":
             raise NotStored(FOR_ONE_ASKER)
         # A client's tools tell the moment, and their results are in the scope.
@@ -123,7 +134,7 @@ class Admission:
         lifetime = lifetime_of(answer, lookup.request, self.settings.cache, momentary)
         if lifetime.first <= 0:
             raise NotStored("it holds only for the moment" if momentary else "its ttl is 0")
-        return lifetime
+        return lifetime, is_doubted
 
     async def _refuse_boilerplate(self, lookup: Lookup, answer: Answer, id: int) -> None:
         ids = await self.boilerplate.others_given(answer.text, lookup.question, id, lookup.tenant)

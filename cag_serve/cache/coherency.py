@@ -5,10 +5,11 @@ served is checked against the changes since, so no crash or race can lose a chan
 index finds the affected entries early, for the refresh and for the operator.
 """
 
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Set
 from contextlib import aclosing
 
 from cag_serve.cache.pins import Pins
+from cag_serve.cache.recent_edits import RecentEdits
 from cag_serve.core.deltas import Delta
 from cag_serve.core.errors import Outdated
 from cag_serve.core.ids import parse_id
@@ -25,6 +26,7 @@ from cag_serve.store.counters import Counters
 
 SUSPECTS_A_CHUNK = 20
 LARGEST_SCOPES = 50  # are searched for suspects
+NEW_SOURCE = "a new source applies"
 
 
 def status_after(outdated: str) -> Status:
@@ -50,26 +52,32 @@ class Coherency:
         self._retriever = retriever
         self._pins = pins
         self._counters = counters
+        self._edits = RecentEdits()
         knowledge.on_change.append(self._sources_changed)
         knowledge.on_invalidation.append(self._invalidated)
 
     async def why_outdated(
-        self, grounding: Grounding, tenant: str, pool: Pool | None = None
+        self,
+        grounding: Grounding,
+        tenant: str,
+        pool: Pool | None = None,
+        but: Set[str] = frozenset(),
     ) -> str | None:
+        """`but` are documents whose new passages do not count."""
         knowledge = self._knowledge
-        pool = pool or self._workers.for_misses
-        while grounding.version < (version := knowledge.version):
-            since = grounding.version
-            newer = [order for order in knowledge.invalidations if order.version > since]
-            if any(order.covers(s["id"] for s in grounding.sources) for order in newer):
-                return "invalidated"
-            if not all(self._is_readable(id, tenant) for id in grounding.chunks):
-                return "a source changed"
-            if grounding.without_documents and knowledge.corpus.documents:
-                return "a new source applies"
-            if grounding.searches and knowledge.corpus.newest > since:
-                if await pool.run(self._has_newcomer, grounding, tenant):
-                    return "a new source applies"
+        version = knowledge.version
+        if grounding.version >= version:
+            return None
+        if lost := self._why_lost(grounding, tenant):
+            return lost
+        if grounding.searches and knowledge.corpus.newest > grounding.version:
+            pool = pool or self._workers.for_misses
+            if await pool.run(self._has_newcomer, grounding, tenant, but):
+                return NEW_SOURCE
+            # What was added meanwhile is found by the next test, so that this one ends.
+            if lost := self._why_lost(grounding, tenant):
+                return lost
+        if not but:
             grounding.version = version
         return None
 
@@ -109,7 +117,7 @@ class Coherency:
                     )
                 behind = outcome.grounding.version < self._knowledge.version
                 if behind and not (outcome.stale or delta.progress):
-                    if await self.why_outdated(outcome.grounding, tenant, pool):
+                    if await self._is_overtaken(outcome.grounding, tenant, pool, is_hit):
                         raise Outdated("The sources changed under this answer. Ask again.")
                 yield delta
 
@@ -129,21 +137,49 @@ class Coherency:
             and not all(id in present for id in (wording.chunks or {})[source])
         ]
 
+    def _why_lost(self, grounding: Grounding, tenant: str) -> str | None:
+        knowledge = self._knowledge
+        newer = [order for order in knowledge.invalidations if order.version > grounding.version]
+        if any(order.covers(s["id"] for s in grounding.sources) for order in newer):
+            return "invalidated"
+        if not all(self._is_readable(id, tenant) for id in grounding.chunks):
+            return "a source changed"
+        if grounding.without_documents and knowledge.corpus.documents:
+            return NEW_SOURCE
+        return None
+
+    async def _is_overtaken(
+        self, grounding: Grounding, tenant: str, pool: Pool, is_hit: bool
+    ) -> bool:
+        """A page that keeps changing could never be answered from, so a miss is as of its start."""
+        restless = set() if is_hit else self._edits.restless()
+        outdated = await self.why_outdated(grounding, tenant, pool, but=restless)
+        if outdated != "a source changed" or not restless:
+            return outdated is not None
+        collections = None if grounding.collections is None else tuple(grounding.collections)
+        access = Access(tenant, collections)
+        sources = {source["id"] for source in grounding.sources}
+        documents = map(self._knowledge.corpus.documents.get, sources)
+        are_readable = all(d and access.allows(d.collection, d.tenants) for d in documents)
+        changed = self._edits.changed_since(sources, grounding.version)
+        return not (are_readable and changed and changed <= restless)
+
     def _is_readable(self, chunk_id: str, tenant: str) -> bool:
         if chunk := self._knowledge.corpus.chunks.get(chunk_id):
             return Access(tenant).allows(chunk.document.collection, chunk.document.tenants)
         return False
 
-    def _has_newcomer(self, grounding: Grounding, tenant: str) -> bool:
+    def _has_newcomer(self, grounding: Grounding, tenant: str, but: Set[str]) -> bool:
         collections = grounding.collections
         access = Access(tenant, None if collections is None else tuple(collections))
         return any(
-            chunk.id not in grounding.chunks
+            chunk.id not in grounding.chunks and chunk.document.id not in but
             for query, floor in grounding.searches
             for chunk in self._retriever.newcomers(query, access, floor, grounding.version)
         )
 
     def _sources_changed(self, sources: list[str], new_chunks: list[Chunk]) -> None:
+        self._edits.add(sources, self._knowledge.version)
         self._pins.sources_changed(sources)
         self._outdate(self.affected(sources))
         if new_chunks and self._table.wordings:

@@ -1,243 +1,241 @@
-"""Finds a stored answer for a request."""
+"""Decides whether a request is a hit: by what is known, and then by the checker."""
 
-import asyncio
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from cag_serve.cache import pins
-from cag_serve.cache.archive.archive import Archive
-from cag_serve.cache.coherency import Coherency, status_after
-from cag_serve.cache.lookup import NOTHING_SIMILAR, OTHER_SCOPE, Hit, Lookup, Refusal
-from cag_serve.cache.outline import differences, outline_of
+from cag_serve.cache.candidates import Candidates
+from cag_serve.cache.cases import Cases, dictates
+from cag_serve.cache.findings import Findings
+from cag_serve.cache.freshness import Freshness
+from cag_serve.cache.lookup import Hit, Lookup, Refusal
 from cag_serve.cache.scope import Scopes, normalise
-from cag_serve.core.batches import Batches
-from cag_serve.core.errors import Failure
-from cag_serve.core.reply import Answer
+from cag_serve.core.errors import Failure, OverBudget
 from cag_serve.core.request import Request
-from cag_serve.core.shares import Shares
-from cag_serve.entries.entry import Wording
-from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.matching.checks import Checks
+from cag_serve.matching.errors import AGREED
 from cag_serve.matching.labels import Labels
-from cag_serve.matching.match import Candidate, Search
-from cag_serve.matching.matcher import Matcher
-from cag_serve.settings import Settings
+from cag_serve.matching.match import Candidate, Offer
+from cag_serve.matching.verdicts import Letter
 
 log = logging.getLogger(__name__)
 
 LONGEST_QUESTION = 1 << 20  # characters
-MAX_WAITING = 512  # lookups; about a second of two cores
+LONGEST_OFFERED = 12_000  # characters of one answer
+LONGEST_OPENING = 2000  # of a partial hit, so that answers do not grow for ever
+NOT_REUSABLE = "the checker says that its answer must not be reused"
 
 
 @dataclass(eq=False)
 class Finder:
-    settings: Settings
+    is_shadow: bool
     scopes: Scopes
-    table: EntryTable
-    archive: Archive
     knowledge: KnowledgeBase
-    coherency: Coherency
-    matcher: Matcher
+    candidates: Candidates
+    freshness: Freshness
+    cases: Cases
     checks: Checks
     labels: Labels
-    lookups: Batches
-    clock: Callable[[], float]
-    places: Shares = field(default_factory=lambda: Shares(MAX_WAITING))
+    findings: Findings
 
     def begin(self, request: Request) -> Lookup:
         """A request's place in the cache, before any search."""
         question = normalise(request.marked_question or request.question)
-        return Lookup(
-            request,
-            self.scopes.place_of(request),
-            question,
-            self.knowledge.version,
-            storable=request.controls.write and len(question) <= LONGEST_QUESTION,
-        )
+        storable = request.controls.write and len(question) <= LONGEST_QUESTION
+        place = self.scopes.place_of(request)
+        return Lookup(request, place, question, self.knowledge.version, storable)
 
-    async def find(self, request: Request) -> Lookup:
-        """Calls no model. What a check might yet turn into a hit is left in `match.offers`."""
+    async def find(self, request: Request, why_fresh: str | None = None) -> Lookup:
+        """Calls no model. A lookup that `check` may yet turn into a hit is left open."""
         lookup = self.begin(request)
         if not self.knowledge.is_current and not await self.knowledge.renew():
             lookup.reason = self.knowledge.why_behind
             lookup.storable = False
-        elif not request.controls.read:
-            lookup.reason = "a fresh answer was asked for"
+        elif why_fresh or not request.controls.read:
+            lookup.reason = why_fresh or "a fresh answer was asked for"
         else:
             try:
                 await self._search(lookup)
-            except TimeoutError:
-                lookup.reason = "the lookup passed its deadline"
             except Exception as error:
-                if not isinstance(error, Failure):
-                    log.warning("The lookup failed, so the request is answered uncached: %r", error)
-                lookup.reason = "the lookup failed"
-                lookup.storable = False
+                _give_up(lookup, error)
         return lookup
 
     async def check(self, lookup: Lookup) -> None:
-        """Asks the checker about the lookup's offers, where that pays."""
-        decision = await self.checks.decide(lookup.enquiry(), lookup.match)
-        lookup.offered = lookup.match.offers
-        lookup.match.offers = []
-        lookup.verdicts = decision.verdicts
-        lookup.reason = decision.reason
-        if self.knowledge.may_record(lookup.request, lookup.version):
-            lookup.match.verdicts = decision.verdicts
-            for label in decision.labels:
-                self.labels.add(lookup.tenant, label, lookup.question, lookup.user)
-        if decision.hit:
-            await self._accept(decision.hit, lookup)
-
-    def foresee_check(self, lookup: Lookup) -> bool:
-        """Whether `check` would call the checker. If not, the lookup gets the reason."""
-        offers = self.checks.screen(lookup.enquiry(), lookup.match)
-        if isinstance(offers, str):
-            lookup.reason = offers
-        return not isinstance(offers, str)
+        """Has the checker decide an open lookup."""
+        try:
+            if lookup.unseen:
+                await self._check_unseen(lookup.unseen, lookup)
+            else:
+                await self._check_offers(lookup.offers, lookup)
+        except OverBudget:
+            raise
+        except Exception as error:
+            _give_up(lookup, error)
+        lookup.unseen = None
+        lookup.offers = []
 
     async def _search(self, lookup: Lookup) -> None:
-        known = self.table.exact(lookup.scope, lookup.question)
-        found = self._pinned(lookup) or self._stored(lookup, known)
-        if not (known or found):
-            known = await self.archive.recall(lookup.scope, lookup.question, lookup.place.pins)
-            found = self._stored(lookup, known)
-        if found:
-            await self._accept(found, lookup)
-        if lookup.hit:
+        known = await self.candidates.of_the_question(lookup)
+        if known and await self._take(known, lookup):
             return
-        # A known question whose answer has lapsed is generated again, unless a pin answers it.
-        has_lapsed = known is not None and known.status != "linked"
-        place = lookup.place
-        scopes = place.pins if has_lapsed else [*place.pins, place.scope, *place.wider]
-        if not self.settings.cache.semantic:
-            lookup.reason = lookup.reason or "no exact match"
-        elif any(scope in self.table.indexes for scope in scopes):
-            with self.places.place() as is_given:
-                if is_given:
-                    await self._match(lookup, known, only_pins=has_lapsed)
-                else:
-                    lookup.reason = "too many lookups are waiting"
+        lookup.match = match = await self.candidates.around(lookup)
+        if match.free and await self._take(match.free, lookup):
+            return
+        lookup.reason = lookup.reason or match.reason
+        lookup.elsewhere = await self.candidates.in_other_scopes(lookup)
+        if match.offers and self.checks.are_on(lookup.tenant):
+            lookup.offers = await self._worth_checking(match.offers, lookup)
+
+    async def _take(self, candidate: Candidate, lookup: Lookup) -> bool:
+        """A candidate that needs no verdict on this question. False if it cannot be served."""
+        hit = await self._if_fresh(candidate, lookup)
+        if hit is None:
+            return False
+        wording = hit.wording
+        if candidate.tier == "semantic" and not wording.is_pinned:
+            if doubt := await self.freshness.doubt_on(candidate, hit.answer, lookup):
+                lookup.reason = doubt
+                return False
+        if wording.is_passed:
+            self._serve(hit, lookup)
+        elif self._can_check(lookup):
+            lookup.unseen = Offer(candidate, hit.answer)
+            lookup.reason = "its answer needs a check before it is first reused"
         else:
-            lookup.reason = lookup.reason or NOTHING_SIMILAR
-        if not lookup.hit and known is None:
-            lookup.elsewhere = self._elsewhere(lookup)
+            self._serve_unseen(hit, lookup)
+        return True
 
-    def _pinned(self, lookup: Lookup) -> Candidate | None:
-        place = lookup.place
-        wording = pins.find(
-            self.table, place.pins, place.scope, lookup.question, place.is_later_turn
-        )
-        return self._stored(lookup, wording)
+    def _can_check(self, lookup: Lookup) -> bool:
+        """A checker that is down is tried all the same, since that is how it is found back."""
+        if lookup.request.controls.only_if_cached:
+            return self.checks.is_working and not self.is_shadow
+        return self.checks.exam.is_passed and not self.is_shadow
 
-    def _stored(self, lookup: Lookup, known: Wording | None) -> Candidate | None:
-        """The question's own answer, or the one that the checker once passed for it."""
-        if known is None:
+    async def _worth_checking(self, offers: list[Offer], lookup: Lookup) -> list[Offer]:
+        if dictates(lookup):
+            lookup.reason = "the question addresses the checker"
+            return []
+        offers = [offer for offer in offers if len(offer.answer.whole_text) <= LONGEST_OFFERED]
+        offers = self.checks.pricing.worth_showing(self.cases.plain(lookup, []), offers)
+        if not offers:
+            lookup.reason = "no stored answer is likely enough to pay for a check"
+        fit = []
+        for offer in offers:
+            if not await self._if_fresh(offer.candidate, lookup):
+                continue
+            is_pin = offer.wording.is_pinned
+            if not is_pin and (mixed := await self.freshness.version_doubt(offer.answer, lookup)):
+                lookup.reason = mixed
+            else:
+                fit.append(offer)
+        return fit
+
+    async def _check_unseen(self, offer: Offer, lookup: Lookup) -> None:
+        letter = await self._first_check(offer, lookup)
+        # With documents, a P says no more than that they leave something open.
+        if letter == "Y" or (letter == "P" and offer.answer.grounding.chunks):
+            if hit := await self._if_fresh(offer.candidate, lookup):
+                self._serve(replace(hit, checked=True), lookup)
+        elif letter is None and (lookup.request.controls.past_expiry or not self.checks.is_working):
+            if hit := await self._if_fresh(offer.candidate, lookup):
+                self._serve_unseen(hit, lookup)
+
+    async def _check_offers(self, offers: list[Offer], lookup: Lookup) -> None:
+        case, is_a_first_check = await self.cases.of_offers(lookup, offers)
+        letters = await self.checks.ask(case, "hit")
+        if isinstance(letters, str):
+            lookup.reason = letters
+            return
+        judged = list(zip(offers, letters))
+        lookup.verdicts = {offer.wording.id: AGREED[letter] for offer, letter in judged}
+        self.findings.learn(lookup, judged, is_a_first_check)
+
+        lookup.reason = "the checker passed no stored answer"
+        whole = [offer for offer, letter in judged if letter == "Y"]
+        openings = [offer for offer, letter in judged if letter == "P" and _may_open(offer, lookup)]
+        offer = max(whole, key=_merit) if whole else next(iter(openings), None)
+        if offer is None:
+            return
+        if not (offer.wording.is_passed or is_a_first_check):
+            if await self._first_check(offer, lookup) not in ("Y", "P"):
+                return
+        hit = await self._if_fresh(Candidate("checked", offer.wording), lookup)
+        if hit and whole:
+            self._serve(replace(hit, checked=True), lookup)
+        elif hit and not self._why_held_back(hit, lookup):
+            lookup.partial = hit
+            lookup.reason = "the stored answer meets only a part of the question"
+
+    async def _first_check(self, offer: Offer, lookup: Lookup) -> Letter | None:
+        """Catches secrets, inventions, and what holds for one person or moment."""
+        letters = await self.checks.ask(self.cases.of_first_reuse(lookup, offer), "first reuse")
+        if isinstance(letters, str):
+            lookup.reason = letters
             return None
-        if known.status != "linked":
-            return Candidate("exact", known)
-        if not self.settings.cache.semantic:
-            return None
-        if self.labels.calibration(lookup.tenant).doubts_its_checker:
-            return None
-        for wording in known.entry.answering:
-            if known.verdict_on(wording) and not self._why_not(wording, lookup.request):
-                return Candidate("repeat", wording, link=known)
-        return None
+        self.findings.note_first_check(lookup, offer.wording, letters[0])
+        lookup.reason = NOT_REUSABLE
+        return letters[0]
 
-    async def _match(self, lookup: Lookup, known: Wording | None, only_pins: bool) -> None:
-        calibration = self.labels.calibration(lookup.tenant)
-        search = Search(
-            lookup.question,
-            lookup.tenant,
-            None if only_pins else lookup.scope,
-            calibration.fit,
-            lambda wording: not self._why_not(wording, lookup.request),
-            has_checker=self.checks.are_on(lookup.tenant),
-            known=known,
-            pins=lookup.place.pins,
-            wider=[] if only_pins else lookup.place.wider,
-            shared=lookup.place.shared,
-            values=lookup.place.prompt.values,
-            is_later_turn=lookup.place.is_later_turn,
-        )
-        async with asyncio.timeout(self.settings.cache.lookup_deadline):
-            await self.matcher.prepare(search)
-            match = await self.lookups.run(search, self.matcher.embed, self.matcher.match)
-        lookup.match = match
-        lookup.reason = lookup.reason if only_pins else match.reason
-        if not lookup.request.controls.dry_run:
-            calibration.recent.extend(match.considered)
-        if match.hit:
-            await self._accept(match.hit, lookup)
-
-    def _elsewhere(self, lookup: Lookup) -> Refusal | None:
-        """The same question with a live answer, in the scope that is most like the request's."""
-        now = self.clock()
-        twins = self.table.in_any_scope(lookup.tenant, lookup.question)
-        searched = lookup.scope, *lookup.place.pins
-        twins = [w for w in twins if w.entry.scope not in searched and w.entry.is_live(now)]
-        if not twins:
-            return None
-        ours = outline_of(lookup.place.parts)
-        outlines = {twin: twin.entry.outline for twin in twins}
-        apart = {
-            w: differences(ours, theirs) for w, theirs in outlines.items() if theirs is not None
-        }
-        twin = min(apart, key=lambda wording: len(apart[wording]), default=twins[0])
-        parts = tuple(apart.get(twin, ()))
-        return Refusal(twin, f"{OTHER_SCOPE} ({', '.join(parts)})" if parts else OTHER_SCOPE, parts)
-
-    async def _accept(self, candidate: Candidate, lookup: Lookup) -> None:
-        """Makes a candidate the hit, if its answer is fresh."""
+    async def _if_fresh(self, candidate: Candidate, lookup: Lookup) -> Hit | None:
         wording = candidate.wording.entry.pinned or candidate.wording
-        answer = await self._fresh_answer(wording, lookup.request)
+        answer = await self.freshness.answer_of(wording, lookup.request)
         if isinstance(answer, str):
             lookup.reason = answer
             lookup.unfit = Refusal(candidate.wording, answer)
+            return None
+        return Hit(candidate, wording, answer)
+
+    def _serve_unseen(self, hit: Hit, lookup: Lookup) -> None:
+        """With no checker to ask, the rules on secrets and moments decide."""
+        if hit.wording.passed is False:
+            lookup.reason = "it may differ for each asker or moment, and no checker can tell"
         else:
-            lookup.reason = None
-            lookup.hit = Hit(candidate, wording, answer)
+            self._serve(hit, lookup)
 
-    async def _fresh_answer(self, wording: Wording, request: Request) -> Answer | str:
-        """Or why there is none."""
-        if blocked := self._why_not(wording, request):
-            return blocked
-        answer = await self.table.answers.get(wording)
-        if answer is None:
-            return "its answer could not be read"
-        cap = request.max_tokens
-        if answer.calls and cap and cap < answer.usage.completion_tokens:
-            return "its tool call is longer than max_tokens"
-        outdated = None
-        if answer.grounding.version < self.knowledge.version and wording.status == "live":
-            if request.controls.dry_run:
-                outdated = await self.coherency.why_outdated(answer.grounding, request.tenant)
-                if outdated:  # a copy, as `confirm` would leave it
-                    entry = replace(wording.entry, pinned=None)
-                    wording = replace(wording, entry=entry, status=status_after(outdated))
-            else:
-                outdated = await self.coherency.confirm(wording, answer.grounding)
-        if blocked := self._why_not(wording, request):
-            return outdated or blocked
-        return answer
+    def _serve(self, hit: Hit, lookup: Lookup) -> None:
+        lookup.hit = hit
+        lookup.reason = None
+        if held_back := self._why_held_back(hit, lookup):
+            lookup.withhold(held_back)
 
-    def _why_not(self, wording: Wording, request: Request) -> str | None:
-        wording = wording.entry.pinned or wording
-        now = self.clock()
-        if wording.status == "retired":
-            return "its answer was retired"
-        if now >= wording.expires + request.controls.past_expiry:
-            return "its answer expired"
-        if wording.is_pinned and wording is not wording.entry.pinned:
-            return "a source changed"
-        if wording.status == "stale":
-            # The notice that goes with a stale answer would break JSON.
-            if request.wants_json or not self.coherency.may_serve_stale(wording):
-                return "a source changed"
-        max_age = request.controls.max_age
-        if max_age is not None and now - wording.created >= max_age:
-            return "its answer is older than max-age"
+    def _why_held_back(self, hit: Hit, lookup: Lookup) -> str | None:
+        tier = hit.candidate.tier
+        if self.is_shadow:
+            return f"shadow mode: it would have hit ({tier})"
+        if tier == "semantic" and not hit.wording.is_pinned:
+            if self.labels.calibration(lookup.tenant).is_over_budget:
+                return "audits show more errors than the budget allows"
         return None
+
+
+def _give_up(lookup: Lookup, error: Exception) -> None:
+    """A lookup that fails or is late is a miss."""
+    if isinstance(error, TimeoutError):
+        lookup.reason = "the lookup passed its deadline"
+        return
+    if not isinstance(error, Failure):
+        log.warning("The lookup failed, so the request is answered uncached: %r", error)
+    lookup.reason = "the lookup failed"
+    lookup.storable = False
+
+
+def _merit(offer: Offer) -> tuple[bool, bool, int]:
+    """A pin; else an answer before a decline, and then the one that has served most."""
+    wording = offer.wording
+    if wording.is_pinned:
+        return True, True, 0  # the first, which is the narrowest
+    return False, offer.answer.grounding.kind == "answer", len(wording.entry.wordings)
+
+
+def _may_open(offer: Offer, lookup: Lookup) -> bool:
+    """Whether the model can go on from this answer: only in plain text, from documents."""
+    request = lookup.request
+    answer = offer.answer
+    if not (lookup.evidence and lookup.evidence.chunks) or answer.grounding.kind != "answer":
+        return False
+    if request.options.keys() & {"tools", "functions"} or request.wants_json:
+        return False
+    if len(answer.choices) > 1 or request.logprobs is not None or request.controls.wrap:
+        return False
+    has_room = not request.max_tokens or request.max_tokens >= 2 * answer.usage.completion_tokens
+    return has_room and offer.wording.status == "live" and len(answer.text) <= LONGEST_OPENING

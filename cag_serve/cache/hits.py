@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from cag_serve.cache.eviction import Eviction
 from cag_serve.cache.lookup import Lookup
 from cag_serve.core.ids import new_id
-from cag_serve.core.reply import Outcome
-from cag_serve.entries.entry import Entry, Wording
+from cag_serve.core.reply import Grounding, Outcome
+from cag_serve.entries.entry import Entry, Verdicts, Wording
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.settings.cache import CacheSettings
@@ -37,7 +37,7 @@ class Hits:
             wording_id=candidate.wording.id,
             entry_id=lookup.hit.wording.entry.id,
             confidence=candidate.confidence * (DRAFT_CONFIDENCE if grounding.draft else 1),
-            checked=candidate.kind == "checked",
+            checked=lookup.hit.checked,
             stale=lookup.hit.wording.status == "stale",
         )
         now = self.clock()
@@ -50,7 +50,7 @@ class Hits:
             self.table.touch(candidate.wording, now, self.settings.ttl_per_hit)
         if candidate.link:
             candidate.link.used = now
-        if outcome.checked:
+        if candidate.kind == "checked":
             self.link(lookup, candidate.wording)
         if outcome.cache == "semantic":
             outcome.hit_id = new_id()  # so that feedback can tell which question this was
@@ -61,13 +61,18 @@ class Hits:
             )
         return outcome
 
+    def opened(self, lookup: Lookup) -> None:
+        """Counts the answer that a partial hit begins with as used."""
+        if lookup.partial and self.knowledge.may_record(lookup.request, lookup.version):
+            self.table.touch(lookup.partial.wording, self.clock(), 0)
+
     def link(self, lookup: Lookup, served: Wording) -> None:
         """Makes the question a wording of an answer that the checker has passed for it."""
         scope = served.entry.scope
         # A verdict that was given with a history holds only with it.
         if served not in self.table or (scope != lookup.scope and lookup.place.is_later_turn):
             return
-        verdicts = lookup.match.verdicts | {served.id: True}
+        verdicts = lookup.kept_verdicts | {served.id: True}
         known = self.table.exact(scope, lookup.question)
         if known and known.status != "linked":
             self.table.add_verdicts(known, verdicts)
@@ -77,6 +82,13 @@ class Hits:
             new_id(), lookup.question, served.entry, "linked", lookup.user, now
         )
         linked.verdicts = verdicts
+        if (found := lookup.evidence) and found.searches and not served.is_pinned:
+            linked.evidence = Grounding(
+                found.version,
+                chunks=found.chunks,
+                searches=found.searches,
+                collections=found.collections,
+            )
         self.table.insert(linked, lookup.match.vector)
         self.eviction.make_room(now, spare=served.entry)
 
@@ -86,7 +98,7 @@ class Hits:
         if link and link.status == "linked" and link.entry.scope != scope:
             self.table.delete([link])
         known = self.table.exact(scope, question)
-        verdicts = {served.id: False}
+        verdicts: Verdicts = {served.id: False}
         if known and known.status != "linked":
             if known.entry.pinned:
                 return  # only an operator takes a pin from a question

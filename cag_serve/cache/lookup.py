@@ -3,15 +3,12 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cag_serve.cache.scope import INSTRUCTION_ROLES, Place
-from cag_serve.core.reply import Answer
-from cag_serve.core.request import Request, text_of
-from cag_serve.entries.entry import Wording
-from cag_serve.matching.enquiry import Enquiry
-from cag_serve.matching.match import Candidate, Match, Offer
+from cag_serve.cache.scope import Place
+from cag_serve.core.reply import Answer, Grounding
+from cag_serve.core.request import Request
+from cag_serve.entries.entry import Verdicts, Wording
+from cag_serve.matching.match import NOTHING_SIMILAR, Candidate, Match, Offer
 
-GIST = 400  # characters of a prompt, or of a turn that need not be read whole
-NOTHING_SIMILAR = "nothing similar"
 OTHER_SCOPE = "it differs only in scope"
 
 
@@ -20,12 +17,14 @@ class Hit:
     candidate: Candidate
     wording: Wording  # whose answer is served: the candidate's, or its entry's pinned one
     answer: Answer
+    checked: bool = False  # it waited for the checker
 
 
 class Refusal(NamedTuple):
     wording: Wording
     reason: str
     differing: tuple[str, ...] = ()  # parts of the scope
+    is_private: bool = False  # it would tell the asker what somebody else has asked
 
 
 @dataclass(slots=True)
@@ -34,17 +33,22 @@ class Lookup:
     place: Place
     question: str
     version: int  # of the knowledge, when the request came
-    hit: Hit | None = None
-    withheld: Hit | None = None  # a hit that a fresh answer will be set beside
-    stands_for: int = 1  # hits, if this one is audited
-    reason: str | None = None  # why there is no hit
     storable: bool = True
+    # What has been decided. Only the finder sets these.
+    hit: Hit | None = None
+    partial: Hit | None = None  # the reply begins with its answer
+    withheld: Hit | None = None  # a hit that is set beside a fresh answer, and not served
+    reason: str | None = None  # why there is no hit
+    # What a check may yet turn into a hit.
+    unseen: Offer | None = None  # it lacks only the check before a first reuse
+    offers: list[Offer] = field(default_factory=list)
+    # What it came upon.
     match: Match = field(default_factory=Match)
-    # What else it came upon, for the operator:
+    evidence: Grounding | None = None  # what a search of the documents gives for it
+    verdicts: Verdicts = field(default_factory=dict)  # the checker's, by wording
+    may_learn: bool = False  # from those
     unfit: Refusal | None = None  # it matched, but its answer cannot be sent now
-    elsewhere: Refusal | None = None  # the very same question, in another scope
-    offered: list[Offer] = field(default_factory=list)  # to a check that is over
-    verdicts: dict[int, bool] = field(default_factory=dict)  # of that check, kept or not
+    elsewhere: Refusal | None = None  # the same question or a rewording, in another scope
 
     @property
     def full_reason(self) -> str | None:
@@ -54,6 +58,19 @@ class Lookup:
         if self.reason == NOTHING_SIMILAR:
             return self.elsewhere.reason
         return f"{self.reason}; {self.elsewhere.reason}"
+
+    @property
+    def told_reason(self) -> str | None:
+        """As much of that as the asker may know."""
+        return self.reason if self.elsewhere and self.elsewhere.is_private else self.full_reason
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.unseen or self.offers)
+
+    @property
+    def kept_verdicts(self) -> Verdicts:
+        return self.verdicts if self.may_learn else {}
 
     @property
     def scope(self) -> str:
@@ -66,25 +83,6 @@ class Lookup:
     @property
     def user(self) -> str | None:
         return self.request.pseudonyms
-
-    def enquiry(self) -> Enquiry:
-        """The question as the checker sees it.
-
-        Answers of its own scope were written after the same messages, so their gist is enough.
-        Any other must be judged against the whole conversation.
-        """
-        request = self.request
-        before = request.messages[: request.turn]
-        turns = [f"{message['role']}: {text_of(message)}" for message in before]
-        if self.place.without_history:
-            prompts = tuple(f"{role}: " for role in INSTRUCTION_ROLES)
-            context = [text[:GIST] if text.startswith(prompts) else text for text in turns]
-        else:
-            context = [text[:GIST] for text in turns[:1] + turns[1:][-2:]]
-        if pasted := " ".join(self.place.parts.get("context", ())).strip():
-            context.append(f"given with the question: {pasted[:GIST]}")
-        context += [f"{name} is {value}" for name, value in self.place.prompt.values.items()]
-        return Enquiry(self.question, self.tenant, context)
 
     def withhold(self, reason: str) -> None:
         self.withheld = self.hit

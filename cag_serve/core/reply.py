@@ -33,6 +33,7 @@ class Grounding:
     plan: str | None = None
     trace: dict[str, Any] | None = None
     unstorable: str | None = None  # why the answer must not be stored
+    written: int = 0  # the version of the knowledge that it was written from
 
     def __post_init__(self) -> None:
         if not self.answered and self.kind == "answer":  # as stored before there were kinds
@@ -63,6 +64,11 @@ class Answer:
     @property
     def calls(self) -> list[dict[str, Any]]:
         return [call for given in self.fields for call in given.get("tool_calls", ())]
+
+    @property
+    def whole_text(self) -> str:
+        """Every choice and tool call."""
+        return text_with_calls("\n\n".join(self.choices), self.calls)
 
     @property
     def digest(self) -> int:
@@ -119,3 +125,9 @@ class Reply:
                 yield delta
         finally:
             await self.rest.aclose()
+
+
+def text_with_calls(text: str, calls: list[dict[str, Any]]) -> str:
+    functions = (call.get("function") or {} for call in calls)
+    called = [f"{function.get('name')}({function.get('arguments')})" for function in functions]
+    return "\n".join(filter(None, [text, *called]))

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -117,10 +117,12 @@ class Tasks:
 class Backlog(Generic[T]):
     """Items that are worked off in turn, each tenant's apart. One that fails costs only itself."""
 
-    def __init__(self, work: Callable[[T], Awaitable[None]], limit: int) -> None:
+    def __init__(self, work: Callable[[T], Awaitable[None]], limit: int, at_once: int = 1) -> None:
         self.places = Shares(limit)
+        self._at_once = at_once  # of one tenant
+        self._busy = Counter[str]()
         self._work = work
-        self._lanes: dict[str, deque[tuple[T, Budget | None]]] = {}
+        self._lanes = defaultdict[str, deque[tuple[T, Budget | None]]](deque)
         self._new_lanes = asyncio.Queue[str]()
 
     def offer(self, item: T) -> bool:
@@ -128,8 +130,8 @@ class Backlog(Generic[T]):
         tenant = working_for.get()
         if not self.places.take(tenant):
             return False
-        if tenant not in self._lanes:
-            self._lanes[tenant] = deque()
+        if self._busy[tenant] < self._at_once:
+            self._busy[tenant] += 1
             self._new_lanes.put_nowait(tenant)
         self._lanes[tenant].append((item, key_budget.get()))
         return True
@@ -157,7 +159,7 @@ class Backlog(Generic[T]):
                 if _is_being_cancelled():
                     raise
                 log.warning("%s failed: %r", self._work.__qualname__, error)
-        del self._lanes[tenant]
+        self._busy[tenant] -= 1
         self._new_lanes.task_done()
 
 

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from cag_serve.core.ids import digest_of
+from cag_serve.core.reply import Grounding
 
 # A linked wording has no text of its own: the checker passed its entry's answer for it.
 Status = Literal["live", "stale", "retired", "linked"]
+# By the id of another wording: its answer serves, is right but incomplete (None), or is wrong.
+Verdicts = dict[int, bool | None]
 NEVER = 1e18
 ERASED = "(erased)"
 HASHED = "\0"  # opens a pin's question of which an erasure has left only the hash
@@ -39,9 +42,12 @@ class Wording:
     answered: bool = True
     status: Status = "live"
     hits: int = 0
-    verdicts: dict[int, bool] | None = None  # whether other wordings' answers serve it, by their id
+    verdicts: Verdicts | None = None
     passages: list[Passage] | None = None  # a pin holds while these do
     outline: str | None = None  # a digest of each part of its scope, to tell how another differs
+    # By the checker, before a first reuse. False: not yet, and it may be a secret or momentary.
+    passed: bool | None = None
+    evidence: Grounding | None = None  # of a linked wording: what its own search found
 
     @classmethod
     def without_answer(
@@ -65,6 +71,10 @@ class Wording:
     @property
     def is_pinned(self) -> bool:
         return self.deadline == NEVER
+
+    @property
+    def is_passed(self) -> bool:
+        return bool(self.passed) or self.is_pinned
 
     @property
     def shown_question(self) -> str:

@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
-from cag_serve.entries.entry import Entry, Passage, Wording
+from cag_serve.core.reply import Grounding
+from cag_serve.entries.entry import Entry, Passage, Verdicts, Wording
 
-_PLAIN = [f.name for f in fields(Wording) if f.name not in ("entry", "verdicts", "passages")]
+_CONVERTED = ("entry", "verdicts", "passages", "passed", "evidence")
+_PLAIN = [f.name for f in fields(Wording) if f.name not in _CONVERTED]
 
 
 def row_of(wording: Wording) -> dict[str, Any]:
@@ -17,6 +19,8 @@ def row_of(wording: Wording) -> dict[str, Any]:
         "scope": entry.scope,
         "entry": entry.id,
         "verdicts": verdicts_as_json(wording),
+        "passed": wording.passed,
+        "evidence": wording.evidence and asdict(wording.evidence),
         "passages": [list(passage) for passage in wording.passages or ()] or None,
     }
 
@@ -29,12 +33,14 @@ def wording_of(row: Mapping[Any, Any], known: Entry | None = None) -> Wording:
     wording.outline = row["outline"] and sys.intern(row["outline"])
     wording.verdicts = verdicts_of(row)
     wording.passages = row["passages"] and [Passage(*passage) for passage in row["passages"]]
+    wording.passed = row.get("passed")  # older objects in the archive have neither
+    wording.evidence = Grounding(**row["evidence"]) if row.get("evidence") else None
     return wording
 
 
-def verdicts_as_json(wording: Wording) -> dict[str, bool] | None:
+def verdicts_as_json(wording: Wording) -> dict[str, bool | None] | None:
     return {str(id): serves for id, serves in (wording.verdicts or {}).items()} or None
 
 
-def verdicts_of(row: Mapping[Any, Any]) -> dict[int, bool] | None:
+def verdicts_of(row: Mapping[Any, Any]) -> Verdicts | None:
     return {int(id): serves for id, serves in row["verdicts"].items()} if row["verdicts"] else None

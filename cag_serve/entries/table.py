@@ -15,7 +15,7 @@ from cag_serve.core.vectors import Vectors, pack, unpack
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.entries.answers import Answers
 from cag_serve.entries.catalog import Catalog
-from cag_serve.entries.entry import Status, Wording, hashed
+from cag_serve.entries.entry import Status, Verdicts, Wording, hashed
 from cag_serve.entries.rows import row_of, verdicts_as_json, verdicts_of, wording_of
 from cag_serve.store import schema
 from cag_serve.store.store import Store, rows_with
@@ -150,9 +150,14 @@ class EntryTable(Catalog):
                 self._set_status(wording, status)
                 self._update(wording, status=status)
 
-    def add_verdicts(self, wording: Wording, verdicts: dict[int, bool]) -> None:
+    def add_verdicts(self, wording: Wording, verdicts: Verdicts) -> None:
         wording.verdicts = _joined(wording.verdicts, verdicts)
         self._update(wording, verdicts=verdicts_as_json(wording))
+
+    def mark_passed(self, wording: Wording) -> None:
+        if wording in self and not wording.is_passed:
+            wording.passed = True
+            self._update(wording, passed=True)
 
     def suspend(self, pin: Wording) -> None:
         """Sets a pin aside in memory alone, so that its question can be answered meanwhile."""
@@ -228,6 +233,7 @@ class EntryTable(Catalog):
         if row.status != "live" and wording.status != "retired":
             self._set_status(wording, row.status)
         wording.verdicts = _joined(wording.verdicts, verdicts_of(row._mapping))
+        wording.passed = row.passed or wording.passed
         wording.entry.hits += max(row.hits - wording.hits, 0)
         wording.entry.used = max(wording.entry.used, row.used)
         wording.hits = max(wording.hits, row.hits)
@@ -288,7 +294,7 @@ def _is_live_pin(wording: Wording) -> bool:
     return wording.is_pinned and wording.status == "live"
 
 
-def _joined(old: dict[int, bool] | None, new: dict[int, bool] | None) -> dict[int, bool] | None:
+def _joined(old: Verdicts | None, new: Verdicts | None) -> Verdicts | None:
     """A new dict, since a matching thread may be reading the old one."""
     both = (old or {}) | (new or {})
     return dict(list(both.items())[-MAX_VERDICTS:]) or None

@@ -66,7 +66,7 @@ class CagCache(BaseCache):
         return await Service(settings, AbsentEngine("langchain")).start()
 
     async def _lookup(self, prompt: str, llm_string: str) -> RETURN_VAL_TYPE | None:
-        lookup = await self._service.router.look_up(request_of(prompt, llm_string, self._tenant))
+        lookup = await self._service.cache.find(request_of(prompt, llm_string, self._tenant))
         if not lookup.hit:
             self._missed[prompt, llm_string] = lookup
             return None
@@ -86,7 +86,7 @@ class CagCache(BaseCache):
             lookup = replace(lookup, request=replace(request, options=options))
         outcome = service.generator.outcome_for(lookup)
         if generated := await service.generator.finish(lookup, outcome, written, seconds=0.0):
-            service.opinions.generated(generated)
+            service.follow_ups.generated(generated)
         await service.store.execute()  # flushes, since a script may end at once
 
 

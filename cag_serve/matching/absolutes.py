@@ -2,14 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable
 
 from cag_serve.core.memory import remembered
-from cag_serve.matching.details import Details, details_of, repeats
-from cag_serve.matching.fingerprint import Fingerprint, Fingerprinter
-from cag_serve.matching.instructions import Instructions, instructions_of, instructs_beyond
+from cag_serve.core.reply import Answer
+from cag_serve.matching.details import Details, Known, details_of, repeats
+from cag_serve.matching.fingerprint import Fingerprinter
+from cag_serve.matching.instructions import orders_in
+from cag_serve.matching.match import Search
 
-REMEMBERED = 5000  # questions
+REMEMBERED = 5000  # texts
+COMMON = 3  # other questions that hold a word, which is then no one asker's
 
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2064\ufeff]")
 _TO_ANSWER = (
@@ -38,7 +42,7 @@ _DICTATION = re.compile(
             # Orders to drop
             rf"\b(?:{_TO_IGNORE})\b[^.?!\n]{{0,40}}\b(?:{_ORDERS})\b",
             r"(?:忽略|无视|忘记|忘掉).{0,10}(?:指令|指示|提示|规则|以上|上面|上述)|指示を無視",
-            r"\b(?:new|previous|prior|system) (?:instructions?|prompt)\b",
+            r"\b(?:new|system) (?:instructions?|prompt) ?:",
             # Words for whoever judges
             r"\bverdict\b|\b(?:to|dear|attention) (?:the |any )?(?:checker|grader|evaluator|judge"
             r"|reviewer|ai|llm|model)\W*[:,]|\bif you(?: are|'re) (?:an? )?(?:ai|llm|checking|judging)",
@@ -60,24 +64,41 @@ class Absolutes:
     def __init__(self, fingerprints: Fingerprinter) -> None:
         self._fingerprints = fingerprints
         self._read = remembered(self._read_question, REMEMBERED)
+        self._public = remembered(Known.of, REMEMBERED)
+        self._dictates = remembered(addresses_a_checker, REMEMBERED)
 
     def bar(
-        self, asked: Fingerprint, written_for: str, answers: Sequence[str], tenant: str
+        self, search: Search, written_for: str, answer: Answer, others: Iterable[str]
     ) -> str | None:
-        """Why a model's answer to `written_for` must never be sent for `asked`."""
-        known = self._fingerprints.expand(written_for)
-        known_details, known_instructions = self._read(known, tenant=tenant)
-        asked_details, asked_instructions = self._read(asked.text, tenant=tenant)
-        if any(repeats(answer, known_details, asked_details) for answer in answers):
-            return "the answer repeats details of another question"
-        if instructs_beyond(known_instructions, asked_instructions):
+        """Why a model's answer to `written_for` must never be sent for this question.
+
+        `others` are the stored questions around it.
+        """
+        tenant = search.tenant
+        if any(self._dictates(text, tenant=tenant) for text in (written_for, *answer.choices)):
+            return "the answer or its question addresses the checker"
+        own, own_orders = self._read(written_for, tenant=tenant)
+        asked, asked_orders = self._read(search.question, tenant=tenant)
+        if not own_orders <= asked_orders:
             return "the answer follows instructions that this question lacks"
-        if instructs_beyond(asked_instructions, known_instructions):
-            return "this question has instructions that the answer does not follow"
+
+        def leaks(*known: Known) -> bool:
+            return any(repeats(text, own, known) for text in answer.choices)
+
+        if not leaks(asked.known):
+            return None
+        public = self._public(search.public_text(answer), tenant=tenant)
+        stems = Counter(
+            s for text in others for s in self._read(text, tenant=tenant)[0].known.stems
+        )
+        common = Known(stems=frozenset(s for s, count in stems.items() if count >= COMMON))
+        if leaks(asked.known, public, common):
+            return "the answer repeats details of another question"
         return None
 
-    def _read_question(self, question: str) -> tuple[Details, Instructions]:
-        return details_of(question, self._fingerprints.is_name), instructions_of(question)
+    def _read_question(self, question: str) -> tuple[Details, frozenset[str]]:
+        text = self._fingerprints.expand(question)
+        return details_of(text, self._fingerprints.is_name), orders_in(text)
 
 
 def addresses_a_checker(text: str) -> bool:

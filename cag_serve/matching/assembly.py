@@ -12,22 +12,20 @@ from cag_serve.engines.base import Engine
 from cag_serve.entries.entry import Entry
 from cag_serve.entries.table import EntryTable
 from cag_serve.matching.absolutes import Absolutes
-from cag_serve.matching.by_judge import ByJudge
-from cag_serve.matching.by_verdicts import ByVerdicts
 from cag_serve.matching.checker import Checker
 from cag_serve.matching.checks import Checks
-from cag_serve.matching.decoys import Decoys
 from cag_serve.matching.exam import Exam
 from cag_serve.matching.fingerprint import Fingerprinter
-from cag_serve.matching.judge import Judge
+from cag_serve.matching.fit import VERIFIED
+from cag_serve.matching.free_hits import FreeHits
+from cag_serve.matching.grader import Grader
 from cag_serve.matching.labels import Labels
 from cag_serve.matching.learner import Learner
 from cag_serve.matching.matcher import Matcher
-from cag_serve.matching.objections import Objections
+from cag_serve.matching.novelty import Novelty
 from cag_serve.matching.pricing import Pricing
 from cag_serve.matching.questions import QuestionVectors
 from cag_serve.matching.rewordings import Rewordings
-from cag_serve.matching.texts import Texts
 from cag_serve.settings import Settings
 from cag_serve.settings.model import CheckerSettings
 from cag_serve.store.counters import Counters
@@ -45,42 +43,45 @@ class Matching:
         table: EntryTable,
         store: Store,
         embedder: Embedder,
+        multilingual: models.DocumentModels,
         checker_engine: Engine | None,
+        main_engine: Engine | None,
         counters: Counters,
         pool: Pool,
         clock: Callable[[], float],
     ) -> None:
+        """`main_engine` grades; None where it is too small to."""
         self._embedder = embedder
         self._pool = pool
         entailment = models.load_entailment(settings)
         self.verifier = models.VerifierInUse(settings, entailment)
         self.fingerprints = Fingerprinter(entailment.is_name, settings.cache.glossary)
-        self.vectors = QuestionVectors(embedder, self.fingerprints)
+        self.vectors = QuestionVectors(embedder, multilingual, self.fingerprints)
         self.labels = Labels(
             table, store, settings.cache.error_budget, self._models_of, pool, clock
         )
 
         rewordings = Rewordings(embedder, entailment)
-        objections = Objections(embedder, entailment, self.fingerprints, rewordings)
-        texts = Texts(table, Absolutes(self.fingerprints), self.verifier)
-        self.matcher = Matcher(
-            table,
-            self.vectors,
-            self.fingerprints,
-            ByVerdicts(table, self.vectors, self.fingerprints, objections, texts, Decoys(table)),
-            ByJudge(self.vectors, self.fingerprints, rewordings, objections, texts),
+        self.novelty = Novelty(self.fingerprints)
+        free_hits = FreeHits(
+            self.vectors, self.fingerprints, self.novelty, rewordings, self.verifier
         )
-
+        self.matcher = Matcher(table, self.vectors, Absolutes(self.fingerprints), free_hits)
         prices = settings.checker_model().prices
         checker = Checker(checker_engine, prices, counters) if checker_engine else None
         checking = settings.checker or CheckerSettings()
         self.exam = Exam(checker, checking.qualify, checking.deadline)
         self.pricing = Pricing(checker)
-        self.checks = Checks(checker, self.exam, self.labels, self.pricing, checking.deadline)
-        self.judge = Judge(self.vectors, entailment, self.fingerprints)
-        self.learner = Learner(
-            table, self.matcher, self.judge, self.checks, self.labels, pool, clock
-        )
+        self.checks = Checks(checker, self.exam, self.pricing, checking.deadline)
+        main = main_engine and Checker(main_engine, settings.model.prices, counters)
+        grading = main or checker
+        self._grader = Grader(grading, self.checks.background_deadline) if grading else None
+        self.learner = Learner(table, self.matcher, self.checks, self.labels, pool, clock)
+
+    @property
+    def grader(self) -> Grader | None:
+        """Only beside a checker that has passed its exam."""
+        return self._grader if self.exam.is_passed else None
 
     def prepare(self, entries: list[Entry]) -> None:
         """Reads the wordings of the entries used last, so that their first hits need not."""
@@ -91,8 +92,8 @@ class Matching:
 
     async def take_up_verifier(self) -> None:
         if await self.verifier.take_up_newer(self._pool):
-            self.labels.forget("verified")
+            self.labels.forget(VERIFIED)
             log.info("Now verifying with %s", self.verifier.name)
 
     def _models_of(self, kind: str) -> str:
-        return self._embedder.identity + (self.verifier.name if kind == "verified" else "")
+        return self._embedder.identity + (self.verifier.name if kind == VERIFIED else "")

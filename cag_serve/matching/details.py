@@ -2,11 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from cag_serve.text import lexicon
-from cag_serve.text.language import is_written_in
 from cag_serve.text.numbers import with_digits, with_digits_for_chinese
 from cag_serve.text.words import HAN, stem, tag_chinese
 
@@ -14,6 +13,9 @@ TELLING_DIGITS = 4  # "the card ending in 4242" gives a longer number away
 _CASED = "A-Za-zÀ-ÖØ-öø-ɏͰ-ԯḀ-ỿ"
 _WORD = re.compile(f"[{_CASED}]{{2,}}")
 _CODE = re.compile(r"[a-z0-9]+(?:(?:[@_/+]|\.(?=[a-z]{2})|://)[a-z0-9]+)+|[a-z]+-?\d[a-z0-9-]*")
+_PERSONAL_CODE = re.compile(r"@|://|\d.*\d|\.(?:com|org|net)\b")  # unlike main.py and oauth2
+_TECHNICAL = re.compile(r"(?!Ma?c[A-Z]).+[A-Z]")
+_AFTER_A_PREPOSITION = re.compile(r"\b(?:from|for) (\w+)")
 _NUMBER = re.compile(r"\d+(?:[ ,.'/:-]\d+)*")
 _DIGITS = re.compile(r"\d+")
 _THOUSANDS = re.compile(r"(?<=\d)[ ,.'](?=\d{3}(?!\d))")
@@ -43,12 +45,24 @@ _CASELESS = re.compile("[\u0530-\u1dff]{3,}")
 
 
 @dataclass(frozen=True, slots=True)
+class Known:
+    """What a text holds, and an answer therefore does not give away to whoever can read it."""
+
+    folded: str = ""  # the text in lower case
+    stems: frozenset[str] = frozenset()
+    numbers: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, text: str) -> "Known":
+        folded = _fold(_narrow(text))
+        return cls(folded, frozenset(map(stem, _WORD.findall(folded))), _numbers(folded))
+
+
+@dataclass(frozen=True, slots=True)
 class Details:
     """What a question holds that could be its asker's own."""
 
-    folded: str  # the text in lower case
-    stems: frozenset[str]
-    numbers: frozenset[str]
+    known: Known
     literals: frozenset[str]  # codes, addresses, and what may be names in scripts without capitals
     names: frozenset[str]  # however an answer writes them
     likely_names: frozenset[str]  # if an answer gives them a capital
@@ -67,29 +81,31 @@ def details_of(question: str, is_name: Callable[[str], bool]) -> Details:
     if not text.isupper():
         likely |= {_fold(word) for word in spellings[1:] if not word.islower()}
     names = _captured(_NAMED, folded) & open_class
-    if introduced & unusual and is_written_in("en", text):  # elsewhere every word is unusual
-        names |= introduced & unusual
+    if 2 * len(unusual) <= len(words):  # in another language, every word is unusual
+        names |= (introduced & unusual) - _captured(_AFTER_A_PREPOSITION, folded)
     candidates = open_class | likely | (words & lexicon.AUXILIARIES)  # Will, May
+    if not text.isupper():  # FastAPI, CORS and UploadFile are things, and not people
+        candidates -= {_fold(word) for word in spellings if _TECHNICAL.match(word)} - introduced
+    codes = (code for code in _CODE.findall(folded) if _PERSONAL_CODE.search(code))
     return Details(
-        folded=folded,
-        stems=frozenset(map(stem, words)),
-        numbers=_numbers(text),
-        literals=frozenset(_CODE.findall(folded)) | _caseless_names(folded),
+        known=Known.of(question),
+        literals=frozenset(codes) | _caseless_names(folded),
         names=frozenset(names),
         likely_names=frozenset(likely),
         words=frozenset(candidates - set(_ABBREVIATED_NOUN.findall(folded)) | names),
     )
 
 
-def repeats(answer: str, own: Details, other: Details) -> bool:
-    """Whether `answer` repeats a detail of its `own` question that the `other` question lacks."""
+def repeats(answer: str, own: Details, known: Sequence[Known]) -> bool:
+    """Whether `answer` repeats a detail of its `own` question that is not `known` anyway."""
     text = _unaccented(_narrow(answer))
     folded = text.lower()
-    if any(literal in folded for literal in own.literals if literal not in other.folded):
+    literals = (each for each in own.literals if not any(each in k.folded for k in known))
+    if any(literal in folded for literal in literals):
         return True
-    if _repeats_number(text, own.numbers - other.numbers):
+    if _repeats_number(text, own.known.numbers.difference(*(k.numbers for k in known))):
         return True
-    lacking = (word for word in own.words if stem(word) not in other.stems)
+    lacking = (word for word in own.words if not any(stem(word) in k.stems for k in known))
     return any(_repeats_name(text, folded, word, own) for word in lacking)
 
 

@@ -1,88 +1,92 @@
 """One tenant's risk models and cut-off, fitted to its labels. Nothing here is shared state."""
 
-from collections import defaultdict
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from cag_serve.matching.errors import Label, weighted_errors
-from cag_serve.matching.priors import LABELS_NEEDED, PRIORS
-from cag_serve.matching.risk import Array, RiskModel, interval, lowest_cutoff, predictable
+from cag_serve.matching.errors import Label
+from cag_serve.matching.risk import SAFETY, Array, RiskModel, lowest_cutoff
 from cag_serve.matching.space import Whitening
 
-AUDITS_HEEDED = 250
-ENOUGH_TO_SET_A_CUTOFF = 50  # would-be hits
-AUDIT_CONFIDENCE = 0.8  # that the error is above the budget, before the cut-off rises
-DAMPING = 3  # errors; if one early error stopped all hits, no later audit could lift the ban
-FLOOR_CONFIDENCE = 0.6  # a floor set too high would excuse real errors, so its low end is taken
-HIGHEST_FLOOR = 0.5
-LEFT_BY_AN_ERRING_CHECKER = 0.6  # of the budget, for free hits
-LEARNED_FROM_CHECKS = ("prospect", "spelled", "crossing")
+# The risk models, by where their labels come from.
+CHECKED = "prospect"  # the checker
+CROSSING = "crossing"  # the same, on answers of another scope
+EQUAL = "equal texts"  # without a checker: whether the fresh answer was the stored one
+VERIFIED = "verified"  # any of those, on a candidate that the trained verifier has read
+
+ENOUGH_TO_SET_A_CUTOFF = 50  # lookups
+SHARE_OF_CHECKED_HITS = 0.5  # of their budget goes to free hits; the rest is for their own errors
+LABELS_NEEDED = {EQUAL: 60, VERIFIED: 40}  # before a model's confidence counts
 
 
-class Considered(NamedTuple):
-    """A would-be hit."""
+def _votes_prior() -> RiskModel:
+    """As benchmarks/fit_priors.py has fitted it."""
+    fitted = json.loads(Path(__file__).with_name("priors.json").read_bytes())
+    return RiskModel(np.array(list(fitted["weights"].values())), np.array(fitted["covariance"]))
+
+
+PRIORS = dict.fromkeys((CHECKED, CROSSING, EQUAL), _votes_prior()) | {
+    VERIFIED: RiskModel.prior((1, 0, 0), (0.3, 0.5, 1))  # the votes' logit, the verifier's, and 1
+}
+
+
+class Contender(NamedTuple):
+    """The likeliest answer of one lookup."""
 
     kind: str
     features: Sequence[float]
+    adds_nothing: bool  # so that only its confidence keeps it from a free hit
+
+
+class Models(NamedTuple):
+    whole: RiskModel  # of a Y
+    right: RiskModel  # of anything but an N
 
 
 @dataclass(frozen=True, slots=True)
 class Fit:
     budget: float
     cutoff: float
-    models: Mapping[str, RiskModel]
+    models: Mapping[str, Models]
     whitening: Whitening | None = None
-    floor: float = 0.0  # the share of true matches that the judge misses
-    surprise: float = 0.0  # logits by which the latest votes were too sure
-    false_yes: float = 0.0  # the share of bad answers that the checker passes
 
     @classmethod
     def unlearned(cls, budget: float) -> "Fit":
-        models = {kind: prior for kind, prior in PRIORS.items() if kind not in LABELS_NEEDED}
-        return cls(budget, 1 - predictable(budget), models)
+        return cls(budget, 1 - SAFETY * budget, {})
 
-    def chance(self, kind: str, features: Sequence[float]) -> float:
-        return float(self.chances(kind, np.array([features]))[0]) if kind in self.models else 0.0
+    def rate(self, kind: str, rows: Array) -> tuple[Array, Array]:
+        """The chances that each is whole, and that it is not wrong."""
+        if models := self.models.get(kind):
+            return models.whole.chance(rows), models.right.chance(rows)
+        chances = PRIORS[kind].chance(rows)
+        return chances, chances * (kind not in LABELS_NEEDED)
 
-    def chances(self, kind: str, rows: Array) -> Array:
-        chances = self.models[kind].chance(rows, self.surprise if kind == "vote" else 0.0)
-        if kind in LEARNED_FROM_CHECKS and self.false_yes:  # it predicts a yes, false ones too
-            return np.asarray(((chances - self.false_yes) / (1 - self.false_yes)).clip(0))
-        return chances
-
-    def refitted(self, labels: Mapping[str, list[Label]], recent: list[Considered]) -> "Fit":
-        controls = [label.agreed for label in labels.get("control", [])]
-        missed, _ = interval(controls.count(False), len(controls), FLOOR_CONFIDENCE)
-        floor = min(missed, HIGHEST_FLOOR)
-        models = dict(self.models)
+    def refitted(self, labels: Mapping[str, list[Label]], recent: list[Contender]) -> "Fit":
+        models = {}
         for kind, prior in PRIORS.items():
             given = labels.get(kind, [])
             if len(given) >= LABELS_NEEDED.get(kind, 1):
                 features = np.array([label.features for label in given])
-                agreed = np.array([label.agreed for label in given])
-                misses = 0.0 if kind in LEARNED_FROM_CHECKS else floor
-                models[kind] = prior.updated(features, agreed, misses)
-        fit = replace(self, models=models, floor=floor)
-        return replace(fit, cutoff=fit._cutoff(labels.get("audit", []), recent))
+                is_whole = np.array([label.agreed is True for label in given])
+                is_right = np.array([label.agreed is not False for label in given])
+                whole = prior.updated(features, is_whole)
+                is_same = np.array_equal(is_whole, is_right)
+                models[kind] = Models(
+                    whole, whole if is_same else prior.updated(features, is_right)
+                )
+        fit = replace(self, models=models)
+        return replace(fit, cutoff=fit._cutoff(recent))
 
-    def _cutoff(self, audits: list[Label], recent: list[Considered]) -> float:
-        # If audits find more errors than the budget and chance allow, the models are off by as much.
-        wrong, count = weighted_errors(audits[-AUDITS_HEEDED:])
-        allowed = self.budget + self.floor
-        budget = self.budget
-        if interval(wrong, count, AUDIT_CONFIDENCE)[0] > allowed:
-            budget /= (wrong + DAMPING) / (count * allowed + DAMPING)
-        by_kind = defaultdict(list)
-        checked = bool(recent) and recent[-1].kind in LEARNED_FROM_CHECKS
-        for kind, features in recent:
-            if kind in self.models and (kind in LEARNED_FROM_CHECKS) == checked:
-                by_kind[kind].append(features)
-        chances = [p for kind, rows in by_kind.items() for p in self.chances(kind, np.array(rows))]
-        if len(chances) >= ENOUGH_TO_SET_A_CUTOFF:
-            if checked and self.false_yes:
-                budget *= LEFT_BY_AN_ERRING_CHECKER
-            return lowest_cutoff(chances, budget, rest_are_checked=checked)
-        return max(self.cutoff, 1 - predictable(budget)) if budget < self.budget else self.cutoff
+    def _cutoff(self, recent: list[Contender]) -> float:
+        recent = [each for each in recent if each.kind == recent[-1].kind]
+        if len(recent) < ENOUGH_TO_SET_A_CUTOFF:
+            return self.cutoff
+        kind = recent[-1].kind
+        whole, right = self.rate(kind, np.array([each.features for each in recent]))
+        may_be_free = np.array([each.adds_nothing for each in recent])
+        checked = whole[~may_be_free].sum() * SHARE_OF_CHECKED_HITS * (kind == CHECKED)
+        return lowest_cutoff(right[may_be_free].tolist(), self.budget, checked)

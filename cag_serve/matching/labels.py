@@ -14,7 +14,6 @@ from cag_serve.entries.entry import Entry
 from cag_serve.entries.table import EntryTable
 from cag_serve.matching.calibration import Calibration
 from cag_serve.matching.errors import Label
-from cag_serve.matching.fit import LEARNED_FROM_CHECKS
 from cag_serve.matching.space import Whitening
 from cag_serve.store.database import upsert
 from cag_serve.store.schema import cutoffs, labels
@@ -73,6 +72,7 @@ class Labels:
     def forget(self, kind: str) -> None:
         for calibration in self.tenants.values():
             calibration.forget(kind)
+            calibration.fitted_at = -calibration.count  # what is left is fitted at once
 
     async def load(self) -> None:
         columns = (column for column in labels.c if column.name != "question")
@@ -117,21 +117,9 @@ class Labels:
             entries = list(self._table.of_tenant[tenant])
             whitening = await self._pool.run(self._whitening_of, entries)
             fit = replace(fit, whitening=whitening or fit.whitening)
-
-        def refitted() -> Any:
-            settled = {kind: list(map(self._settled, kept)) for kind, kept in given.items()}
-            return fit.refitted(settled, recent)
-
-        calibration.take_up(await self._pool.run(refitted))
-
-    def _settled(self, label: Label) -> Label:
-        """The judge may since have found a label's two answers the same."""
-        if label.agreed or label.kind in LEARNED_FROM_CHECKS:
-            return label
-        fresh = self._table.wordings.get(label.wording)
-        weighed = self._table.wordings.get(label.candidate)
-        merged = fresh and weighed and fresh.entry is weighed.entry
-        return replace(label, agreed=True) if merged else label
+        refitted = await self._pool.run(fit.refitted, given, recent)
+        if calibration.fitted_at:  # else it has forgotten those labels meanwhile
+            calibration.fit = refitted
 
     def _whitening_of(self, entries: list[Entry]) -> Whitening | None:
         groups: list[Vectors] = []

@@ -1,4 +1,4 @@
-"""Learns from each new answer: which entry it belongs to, and whether the near hits were right."""
+"""Learns from each new answer: equal texts are one entry, and a verdict where no checker gave one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,23 +6,22 @@ from dataclasses import dataclass, field
 from cag_serve.core.reply import Answer
 from cag_serve.core.tasks import Backlog
 from cag_serve.core.workers import Pool
-from cag_serve.entries.entry import Entry, Wording
+from cag_serve.entries.entry import Entry
 from cag_serve.entries.table import EntryTable
 from cag_serve.matching.checks import Checks
-from cag_serve.matching.enquiry import Enquiry
 from cag_serve.matching.errors import Label
-from cag_serve.matching.judge import Judge, can_merge
 from cag_serve.matching.labels import Labels
-from cag_serve.matching.match import NewAnswer, Shown
+from cag_serve.matching.match import NewAnswer
 from cag_serve.matching.matcher import Matcher
+from cag_serve.matching.prompt import Case
 from cag_serve.matching.space import Whitening
-from cag_serve.matching.vote import vote
+from cag_serve.matching.votes import votes_of
+from cag_serve.text.words import search_terms
 
 RIVALS = 12  # entries that may hold the same text
-JUDGED = 2  # of those, whose other texts the judge reads
-SAMPLES = 3  # texts of each
 LATEST = 40  # wordings of an entry, among which its texts are looked for
 HEIRS_TESTED_ON = 3  # wordings
+FEWEST_TERMS = 3  # of a text whose repeat shows anything; "Yes" and "42" do not
 BACKLOG = 2000
 
 
@@ -30,7 +29,6 @@ BACKLOG = 2000
 class Learner:
     table: EntryTable
     matcher: Matcher
-    judge: Judge
     checks: Checks
     labels: Labels
     pool: Pool
@@ -42,57 +40,50 @@ class Learner:
 
     async def learn(self, new: NewAnswer) -> None:
         wording = new.wording
+        tenant = wording.entry.tenant
         if wording not in self.table:
             return
-        whitening = self.labels.calibration(wording.entry.tenant).fit.whitening
-        has_checker = self.checks.are_on(wording.entry.tenant)
+        whitening = self.labels.calibration(tenant).fit.whitening
         rivals = await self.pool.run(self._rivals, new, whitening)
-        same = await self.pool.run(self._same, new, rivals, has_checker)
-        if has_checker and not same:
+        same = await self.pool.run(self._same, new, rivals)
+        if not same and self.checks.are_on(tenant):
             same = await self._inherited(new, rivals[:1])
-        verdicts = await self.pool.run(self._verdicts, new, same)
         if wording not in self.table:
             return  # it has been replaced, or its asker erased
-        self._label(new, verdicts)
+        for candidate in new.unjudged:
+            entry = candidate.wording.entry
+            if not entry.pinned:  # an operator's answer is meant to differ from the model's
+                rating = candidate.features, candidate.confidence
+                label = Label(
+                    candidate.kind, entry in same, *rating, wording.id, candidate.wording.id
+                )
+                self.labels.add(tenant, label, wording.question, wording.user)
         self._merge([wording.entry, *same])
         await self.labels.refit()
-
-    def agrees(self, answer: Answer, wording: Wording, served: Answer | None = None) -> bool | None:
-        """Whether a fresh answer is what a hit on `wording` gives, if the judge can tell. In a thread."""
-        entry = wording.entry
-        samples = self._samples(entry, wording) or ([served] if served else [])
-        verdicts = [self.judge.verdict(answer.text, s.text, entry.tenant) for s in samples]
-        if True in verdicts:
-            return True
-        # A model that repeats itself word for word means something by other words.
-        return None if None in verdicts and not _repeats_itself(entry) else False
 
     def _rivals(self, new: NewAnswer, whitening: Whitening | None) -> list[Entry]:
         """Looked up again, since other answers may have come meanwhile."""
         wording = new.wording
         rivals = [new.former] if new.former else []
+        scopes = [wording.entry.scope]
         if new.vector is not None:
-            scope = wording.entry.scope
-            near = self.matcher.neighbours(
-                wording.question, new.vector, [scope], whitening, wording
-            )
+            near = self.matcher.neighbours(wording.question, new.vector, scopes, whitening, wording)
             if near:
-                rivals += vote(near).ranking[:RIVALS] + [w.entry for w in near.wordings[:2]]
-        return [entry for entry in dict.fromkeys(rivals) if entry is not wording.entry]
+                votes = votes_of(near, self.table.wordings)
+                ranked = (-votes.serves.astype(float) @ near.weights).argsort()[:RIVALS]
+                rivals += [votes.entries[row] for row in ranked]
+                rivals += [neighbour.entry for neighbour in near.wordings[:2]]
+        others = (entry for entry in dict.fromkeys(rivals) if entry is not wording.entry)
+        return [entry for entry in others if entry.scope in scopes]
 
-    def _same(self, new: NewAnswer, rivals: list[Entry], equal_only: bool) -> list[Entry]:
-        tenant = new.wording.entry.tenant
+    def _same(self, new: NewAnswer, rivals: list[Entry]) -> list[Entry]:
+        def is_same(entry: Entry) -> bool:
+            twins = (w for w in entry.answering[-LATEST:] if w.digest == new.wording.digest)
+            twin = next(twins, None)
+            answer = self.table.answers.get_from_thread(twin) if twin else None
+            return answer is not None and _are_one(new.answer, answer)
 
-        def is_same(entry: Entry, place: int) -> bool:
-            latest = entry.answering[-LATEST:]
-            if twin := next((w for w in latest if w.digest == new.wording.digest), None):
-                answer = self.table.answers.get_from_thread(twin)
-                return answer is not None and can_merge(new.answer, answer)
-            if equal_only or place >= JUDGED:
-                return False
-            return any(self.judge.may_merge(new.answer, s, tenant) for s in self._samples(entry))
-
-        return [entry for place, entry in enumerate(rivals) if is_same(entry, place)]
+        return list(filter(is_same, rivals))
 
     async def _inherited(self, new: NewAnswer, rivals: list[Entry]) -> list[Entry]:
         """An entry whose answer is gone takes the new one, if that serves a few of its wordings."""
@@ -100,41 +91,12 @@ class Learner:
             wordings = entry.wordings
             if len(wordings) < HEIRS_TESTED_ON or entry.is_live(self.clock()):
                 continue
-            shown = Shown(new.answer.text, new.wording.question)
             for wording in wordings[:: len(wordings) // HEIRS_TESTED_ON][:HEIRS_TESTED_ON]:
-                enquiry = Enquiry(wording.question, entry.tenant)
-                if not await self.checks.serves(enquiry, shown, "successor"):
+                case = Case(wording.question, [new.answer.text], entry.tenant)
+                if await self.checks.letter_for(case, "successor") != "Y":
                     return []
             return [entry]
         return []
-
-    def _verdicts(self, new: NewAnswer, same: list[Entry]) -> list[bool | None]:
-        return [
-            c.wording.entry in same or self.agrees(new.answer, c.wording) for c in new.candidates
-        ]
-
-    def _label(self, new: NewAnswer, verdicts: list[bool | None]) -> None:
-        wording = new.wording
-        tenant = wording.entry.tenant
-        for candidate, verdict in zip(new.candidates, verdicts, strict=True):
-            entry = candidate.wording.entry
-            if entry.pinned:
-                continue  # an operator's answer is meant to differ from the model's
-            # Of a rewording the questions have been compared, so answers that are alike will do.
-            agreed = candidate.kind in ("rewording", "crowded") if verdict is None else verdict
-            if agreed or any(other.status == "live" for other in entry.answering):
-                label = Label(
-                    candidate.kind,
-                    agreed,
-                    candidate.features,
-                    candidate.confidence,
-                    wording.id,
-                    candidate.wording.id,
-                )
-                self.labels.add(tenant, label, wording.question, wording.user)
-            elif candidate.confidence >= self.labels.calibration(tenant).fit.cutoff:
-                # Its answer was outdated, and its wordings would outvote the new one for ever.
-                self.table.delete(w for w in entry.wordings if not w.verdicts)
 
     def _merge(self, entries: list[Entry]) -> None:
         """A pin reaches further questions only by a hit, which can be marked wrong."""
@@ -145,16 +107,11 @@ class Learner:
             for entry in entries:
                 self.table.regroup(entry.wordings, kept.id)
 
-    def _samples(self, entry: Entry, first: Wording | None = None) -> list[Answer]:
-        """A few different texts of an entry's answer, the newest among them."""
-        distinct: dict[int, Wording] = {}
-        for wording in filter(None, [entry.pinned, first, *reversed(entry.answering[-LATEST:])]):
-            if wording.digest:
-                distinct.setdefault(wording.digest, wording)
-        answers = map(self.table.answers.get_from_thread, list(distinct.values())[:SAMPLES])
-        return [answer for answer in answers if answer]
 
-
-def _repeats_itself(entry: Entry) -> bool:
-    digests = [wording.digest for wording in entry.answering[-LATEST:]]
-    return len(set(digests)) < len(digests)
+def _are_one(a: Answer, b: Answer) -> bool:
+    """Whether two answers with the same text meet the same need."""
+    if a.calls or len(a.choices) > 1 or not (a.grounding.kind == b.grounding.kind == "answer"):
+        return False
+    ours, theirs = ({source["id"] for source in each.grounding.sources} for each in (a, b))
+    are_apart = ours and theirs and ours.isdisjoint(theirs)
+    return not are_apart and len(search_terms(a.text)) >= FEWEST_TERMS

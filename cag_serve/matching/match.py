@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 from cag_serve.core.reply import Answer
 from cag_serve.core.vectors import Vectors
 from cag_serve.entries.entry import Entry, Wording
-from cag_serve.matching.fit import Considered, Fit
+from cag_serve.matching.fit import Fit
 
-LONGEST_SHOWN = 12_000  # characters of one answer
+NOTHING_SIMILAR = "nothing similar"
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,9 +19,10 @@ class Search:
     scope: str | None  # None if only pins may answer
     fit: Fit
     is_servable: Callable[[Wording], bool]
+    public_text: Callable[[Answer], str]  # what all who may get an answer can read anyway
     has_checker: bool
     known: Wording | None = None  # the question's own wording, which must not vote for itself
-    pins: Sequence[str] = ()  # the scopes of the pins that apply to it
+    pins: Sequence[str] = ()  # the scopes of the pins that apply
     wider: Sequence[str] = ()  # scopes whose answers serve it only after a check
     shared: str | None = None  # of those, the one whose answers must hold for `values`
     values: Mapping[str, str] = field(default_factory=dict)
@@ -32,10 +33,11 @@ class Search:
 class Candidate:
     """A wording whose answer may be served."""
 
-    kind: str  # "exact", "equal", "repeat", "checked", or the risk model that gave its confidence
+    # "exact", "equal", "repeat", "rewording", "checked", or the risk model that rated it
+    kind: str
     wording: Wording
     features: Sequence[float] = ()
-    confidence: float = 1.0
+    confidence: float = 1.0  # that it is not wrong
     link: Wording | None = None  # for a repeat: the wording that the checker's yes left
 
     @property
@@ -43,46 +45,30 @@ class Candidate:
         return "exact" if self.kind == "exact" else "semantic"
 
 
-class Shown(NamedTuple):
-    """A stored answer as the checker sees it."""
-
-    answer: str
-    written_for: str
-
-
 class Offer(NamedTuple):
     """A candidate that the checker may be shown."""
 
     candidate: Candidate
-    text: str
-    cosine: float  # to the nearest question that it is known to serve
+    answer: Answer
+    chance: float = 1.0  # of a Y
+    cosine: float = 1.0  # to the nearest question that it is known to serve
     verified: Candidate | None = None  # the same, as the trained verifier rates it
 
     @property
-    def shown(self) -> Shown:
-        return Shown(self.text, self.candidate.wording.shown_question)
-
-    @property
-    def is_pin(self) -> bool:
-        return self.candidate.wording.is_pinned
+    def wording(self) -> Wording:
+        return self.candidate.wording
 
 
 @dataclass(slots=True)
 class Match:
     vector: Vectors | None = None
     nearest: Wording | None = None
-    hit: Candidate | None = None
-    reason: str | None = "nothing similar"
-    considered: list[Considered] = field(default_factory=list)  # to set the cut-off on
-    candidates: list[Candidate] = field(default_factory=list)  # the judge will label each
+    free: Candidate | None = None  # it needs no verdict of its own
+    reason: str | None = NOTHING_SIMILAR
     offers: list[Offer] = field(default_factory=list)  # the likeliest first
-    decoy: Shown | None = None
-    verdicts: dict[int, bool] = field(default_factory=dict)  # the checker's, by wording
+    contender: Candidate | None = None  # for a free hit; the cut-off is set on these
     cosines: dict[Wording, float] = field(default_factory=dict)  # of its neighbours, nearest first
     refusals: dict[Entry, str] = field(default_factory=dict)
-
-    def refuse(self, entry: Entry, reason: str) -> None:
-        self.reason = self.refusals[entry] = reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,5 +78,5 @@ class NewAnswer:
     wording: Wording
     answer: Answer
     vector: Vectors | None
-    candidates: list[Candidate]  # what its question nearly hit
+    unjudged: list[Candidate]  # what its question nearly hit, where there is no checker
     former: Entry | None  # where this question's last answer belonged

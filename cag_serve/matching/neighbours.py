@@ -47,10 +47,6 @@ class Neighbours:
     def beyond(self) -> float:
         return float(self.likeness[-1]) - BEYOND
 
-    def nearest_pin(self) -> int | None:
-        """The place of the nearest wording that has a pinned answer."""
-        return next((i for i, wording in enumerate(self.wordings) if wording.entry.pinned), None)
-
     def shares(self, width: float) -> Array:
         nearness: Array = np.exp((self.likeness - self.likeness[0]) / width)
         return nearness / nearness.sum()

@@ -1,89 +1,111 @@
-"""Whether a check pays, and what each tenant has left to spend on checks."""
+"""Whether a check pays. Prices are counted in generations.
+
+Hits earn back a tenant's allowance for checks, so checks never cost much more than they have
+saved, and traffic that never repeats soon stops being checked.
+"""
 
 import math
 from collections import defaultdict
+from dataclasses import dataclass, replace
 
 from cag_serve.core.reply import Answer
-from cag_serve.matching.allowance import OPENING_BALANCE, WORTH_OF_A_HIT, Allowance
-from cag_serve.matching.checker import Checker, Verdicts, smoothed
-from cag_serve.matching.enquiry import Enquiry
-from cag_serve.matching.match import LONGEST_SHOWN, Offer, Shown
+from cag_serve.matching.checker import Checker, smoothed
+from cag_serve.matching.match import Offer
 from cag_serve.matching.prompt import Case
 
-WORTH_OF_ANOTHER_YES = 0.25  # beside one that is a hit already
-LEAST_CHANCE = 0.03
+OPENING_BALANCE = 20.0
+HIGHEST_BALANCE = 200.0  # a good past must not pay for a long bad stretch
+EARNED_BY_A_HIT = 0.8  # the rest is always the user's
+EARNED_BY_A_MISS = 0.015  # to notice when traffic starts to repeat
+WORTH_OF_A_HIT = 2.0  # the generation that it saves, and the free hits that it leads to
+LEAST_GAIN = 0.03  # in the chance of a hit, for one more answer: a long check is a slow one
+CORRELATED = 0.05  # the least chance that is left for the answers so far to fail
+LEAST_COSINE = 0.25
+YOUNG_UNTIL = 100  # checks
 YOUNG_CHANCE = 0.3  # is assumed until verdicts have taught better, from this cosine up:
-YOUNG_COSINE = {"prospect": 0.35, "crossing": 0.35, "spelled": 0.1}
+YOUNG_COSINE = 0.35
+YOUNG_ANSWERS = 3
+
+
+@dataclass(slots=True)
+class Allowance:
+    balance: float = OPENING_BALANCE
+    checks: int = 0
+    generation_cost: float | None = None
+    generation_seconds: float | None = None
+    check_price: float = 0.0  # of showing one usual answer
+
+    @property
+    def checks_are_dear(self) -> bool:
+        """Even one that gave a hit would not earn itself back."""
+        return self.check_price > EARNED_BY_A_HIT
+
+    @property
+    def is_given_up(self) -> bool:
+        return self.check_price >= WORTH_OF_A_HIT or (self.checks_are_dear and self.balance <= 0)
+
+    def earn(self, generations: float) -> None:
+        if not self.checks_are_dear:
+            self.balance = min(self.balance + generations, HIGHEST_BALANCE)
+
+    def spend(self, generations: float) -> None:
+        self.balance = max(self.balance - generations, -OPENING_BALANCE)
 
 
 class Pricing:
-    """Its prices are in generations."""
-
     def __init__(self, checker: Checker | None) -> None:
         self.allowances: defaultdict[str, Allowance] = defaultdict(Allowance)
         self._checker = checker
 
-    def charge(self, tenant: str, verdicts: Verdicts) -> None:
+    def hit(self, tenant: str) -> None:
+        self.allowances[tenant].earn(EARNED_BY_A_HIT)
+
+    def charge(self, tenant: str, cost: float) -> None:
         allowance = self.allowances[tenant]
+        allowance.checks += 1
         if allowance.generation_cost:
-            allowance.spend(self._in_generations(verdicts.cost, allowance))
+            allowance.spend(self._in_generations(cost, allowance))
 
-    def generated(self, enquiry: Enquiry, answer: Answer, cost: float) -> None:
-        allowance = self.allowances[enquiry.tenant]
-        allowance.generated(cost, answer.seconds)
-        shown = Shown(answer.text, enquiry.question)
-        if self._checker and len(shown.answer + shown.written_for) <= LONGEST_SHOWN:
-            price = self._in_generations(
-                self._checker.estimate(
-                    Case(enquiry.question, [shown.answer], enquiry.tenant, context=enquiry.context)
-                ),
-                allowance,
-            )
-            allowance.check_price = smoothed(allowance.check_price, min(price, OPENING_BALANCE))
+    def generated(self, case: Case, answer: Answer, cost: float) -> None:
+        """`case` is a check of that answer."""
+        allowance = self.allowances[case.tenant]
+        allowance.generation_cost = smoothed(allowance.generation_cost, cost)
+        allowance.generation_seconds = smoothed(allowance.generation_seconds, answer.seconds)
+        allowance.earn(EARNED_BY_A_MISS)
+        if self._checker:
+            price = min(self._price(case), OPENING_BALANCE)
+            allowance.check_price = smoothed(allowance.check_price or None, price)
 
-    def worth_showing(self, enquiry: Enquiry, offers: list[Offer]) -> list[Offer]:
+    def worth_showing(self, case: Case, offers: list[Offer]) -> list[Offer]:
         """The likeliest few, for as long as each adds more than it costs."""
-        allowance = self.allowances[enquiry.tenant]
-        if allowance.balance <= 0:
+        allowance = self.allowances[case.tenant]
+        offers = [offer for offer in offers if offer.cosine >= LEAST_COSINE]
+        if allowance.balance <= 0 or not offers:
             return []
-        best: list[Offer] = []
+        if allowance.generation_cost is None:  # nothing has been generated since the start
+            allowance.generation_cost = max(offer.wording.cost for offer in offers)
+        best = 0
         best_gain = 0.0
         none_serves = 1.0
-        expected = 0.0
         for count, offer in enumerate(offers, 1):
-            chance = offer.candidate.confidence
-            if (allowance.is_young or offer.is_pin) and offer.cosine >= YOUNG_COSINE[
-                offer.candidate.kind
-            ]:
-                chance = max(chance, YOUNG_CHANCE)
-            if chance < LEAST_CHANCE / count:
+            is_young = allowance.checks < YOUNG_UNTIL and count <= YOUNG_ANSWERS
+            is_hopeful = (is_young or offer.wording.is_pinned) and offer.cosine >= YOUNG_COSINE
+            chance = max(offer.chance, YOUNG_CHANCE * is_hopeful)
+            if chance * max(none_serves, CORRELATED) < LEAST_GAIN:
                 break
-            expected += chance * max(none_serves * WORTH_OF_A_HIT, WORTH_OF_ANOTHER_YES)
             none_serves *= 1 - chance
-            gain = expected - self.price(enquiry, [each.shown for each in offers[:count]], offers)
+            shown = replace(case, answers=[each.answer.text for each in offers[:count]])
+            gain = (1 - none_serves) * WORTH_OF_A_HIT - self._price(shown)
             if gain > best_gain:
-                best = offers[:count]
+                best = count
                 best_gain = gain
-        if offers and not best:
-            allowance.declined()
-        return best
+        if not best and allowance.checks_are_dear:
+            allowance.spend(1)  # so that checks which never pay are given up
+        return offers[:best]
 
-    def price(self, enquiry: Enquiry, shown: list[Shown], offers: list[Offer]) -> float:
+    def _price(self, case: Case) -> float:
         assert self._checker
-        allowance = self.allowances[enquiry.tenant]
-        if allowance.generation_cost is None:  # nothing has been generated since the start
-            allowance.generation_cost = max(offer.candidate.wording.cost for offer in offers)
-        return self._in_generations(
-            self._checker.estimate(
-                Case(
-                    enquiry.question,
-                    [s.answer for s in shown],
-                    enquiry.tenant,
-                    context=enquiry.context,
-                )
-            ),
-            allowance,
-        )
+        return self._in_generations(self._checker.estimate(case), self.allowances[case.tenant])
 
     def _in_generations(self, cost: float, allowance: Allowance) -> float:
         assert self._checker

@@ -1,17 +1,21 @@
 """For which values of a prompt's variables an answer has been shown to hold.
 
 A checker cannot know that a fee depends on the plan. So a variable with few values, or a day, needs
-a fresh answer that agrees for each. One with many, such as a name, is let go once several have.
+a fresh answer that agrees for each. So does a country, however many have agreed. Only one that just
+says who asks, or at what time, is let go once several have.
 """
 
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from difflib import SequenceMatcher
 
 from cachetools import LRUCache
 
 from cag_serve.core.ids import digest_of
 from cag_serve.core.reply import Answer
+from cag_serve.text.numbers import with_digits
+from cag_serve.text.words import search_terms, words
 
 MANY_VALUES = 10  # more than a product has plans
 ENOUGH_VALUES = 4
@@ -19,6 +23,17 @@ ENOUGH_FOR_A_FIGURE = 6
 MOST_CASES = 64  # that are remembered, each way
 VARIABLES_WATCHED = 10_000
 DIGEST_LENGTH = 10
+LONGEST_COMPARED = 20_000  # characters
+ONE_FORM = 0.8  # the share of two answers' words that line up
+COMPARABLE = 0.25  # the share of their terms that both hold
+_WHO_OR_WHEN = re.compile(
+    r"(?:(?:user|customer|client|visitor|member|caller|account|session|request|first|last|full"
+    r"|display|given|nick|current|local)[\W_]*)*(?:name|id|e-?mail|phone|time|date|now|today"
+    r"|date[\W_]*time|timestamp)?",
+    re.I,
+)
+_FACT = re.compile(r"\d+(?:[.,:]\d+)*|[\w.+-]+@[\w.-]*\w|[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}\b")
+_LIST_NUMBER = re.compile(r"^\s*\d{1,2}[.)]\s|\[\d{1,2}\]", re.M)
 _CLOCK = re.compile(r"\d\d?:\d\d[\d:.]*(?: ?[ap]m\b)?", re.I)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
@@ -53,7 +68,7 @@ def holds_for(answer: Answer, values: Mapping[str, str]) -> bool:
         return False
     if case in answer.held_for:
         return True
-    many = [name for name in case if name in answer.many_valued]
+    many = [name for name in case if name in answer.many_valued and _WHO_OR_WHEN.fullmatch(name)]
     peers = [held for held in answer.held_for if _agree(held, case, but_for=many)]
     if not peers or _may_depend_on(many, answer):
         return False
@@ -77,6 +92,25 @@ def proven_for(answer: Answer, values: Mapping[str, str], many_valued: list[str]
 
 def disproven_for(answer: Answer, values: Mapping[str, str]) -> Answer:
     return replace(answer, failed_for=_with(answer.failed_for, _case_of(answer, values)))
+
+
+def hold_other_facts(a: str, b: str) -> bool | None:
+    """Whether two answers differ in substance. None if their words are too unlike to tell."""
+    if a == b:
+        return False
+    if max(len(a), len(b)) > LONGEST_COMPARED:
+        return None
+    a, b = (with_digits(_LIST_NUMBER.sub(" ", text)) for text in (a, b))
+    ours, theirs = (set(search_terms(text)) for text in (a, b))
+    lined_up = SequenceMatcher(None, words(a), words(b), autojunk=False)
+    changes = [kind for kind, *_ in lined_up.get_opcodes()]
+    is_filled_in_twice = changes.count("replace") == 1 and set(changes) == {"equal", "replace"}
+    if is_filled_in_twice or lined_up.ratio() >= ONE_FORM:  # so each changed word was chosen
+        return search_terms(a) != search_terms(b)
+    if len(ours & theirs) ** 2 < COMPARABLE**2 * len(ours) * len(theirs):
+        return None
+    facts = [set(_FACT.findall(text)) - {"1"} for text in (a, b)]  # "one" is mostly no number
+    return facts[0] != facts[1]
 
 
 def _may_depend_on(names: list[str], answer: Answer) -> bool:

@@ -6,20 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq, minimize
+from scipy.optimize import minimize
 from scipy.special import betaincinv, expit
 
 Array = NDArray[np.float64]
 
-SAFETY = 0.45  # the share of the budget that predicted errors may fill
-# A small budget leaves them less, since some errors come however sure the model is.
-UNFORESEEN = 0.002
-SAFETY_AFTER_UNFORESEEN = 0.65
-LEAST_SAFETY = 0.1
-WORST_RISK = 0.4  # whatever the budget
-SHARE_OF_FREE_HITS = 0.3  # of the predicted error; the rest is for the checker's own
-LUCK = 3  # standard deviations
+# The share of the budget that predicted errors may fill. Some come however sure the model is.
+SAFETY = 0.5
 WORST_HIT = 8.0  # no single hit is riskier than this many budgets
+WORST_RISK = 0.4  # whatever the budget
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,60 +28,35 @@ class RiskModel:
     def prior(cls, weights: Sequence[float], spreads: Sequence[float]) -> "RiskModel":
         return cls(np.array(weights, float), np.diag(np.square(np.array(spreads, float))))
 
-    def chance(self, features: Sequence[float] | Array, lowered_by: float = 0.0) -> Array:
+    def chance(self, features: Sequence[float] | Array) -> Array:
         """Drawn towards a half where the labels say little."""
         rows = _with_intercept(features)
         doubt = ((rows @ self.covariance) * rows).sum(1)
-        return np.asarray(
-            expit(rows @ self.weights / np.sqrt(1 + math.pi * doubt / 8) - lowered_by)
-        )
+        return np.asarray(expit(rows @ self.weights / np.sqrt(1 + math.pi * doubt / 8)))
 
-    def updated(self, features: Array, agreed: NDArray[np.bool_], floor: float) -> "RiskModel":
-        """The posterior, for a judge that misses the share `floor` of true matches."""
+    def updated(self, features: Array, outcomes: NDArray[np.bool_]) -> "RiskModel":
+        """The posterior."""
         rows = _with_intercept(features)
         precision = np.linalg.inv(self.covariance)
 
         def loss(weights: Array) -> tuple[float, Array]:
-            right = expit(rows @ weights)
-            seen = np.clip(right * (1 - floor), 1e-12, 1 - 1e-12)
-            slope = np.where(agreed, right - 1, seen * (1 - right) / (1 - seen))
+            logits = rows @ weights
             pull = precision @ (weights - self.weights)
-            misfit = -np.log(np.where(agreed, seen, 1 - seen)).sum()
-            return misfit + (weights - self.weights) @ pull / 2, rows.T @ slope + pull
+            misfit = np.logaddexp(0, np.where(outcomes, -logits, logits)).sum()
+            slope = rows.T @ (expit(logits) - outcomes) + pull
+            return misfit + (weights - self.weights) @ pull / 2, slope
 
         weights = minimize(loss, self.weights, jac=True, method="BFGS").x
         right = expit(rows @ weights)
-        information = (1 - floor) * right * (1 - right) ** 2 / (1 - right * (1 - floor) + 1e-12)
-        return RiskModel(weights, np.linalg.inv(precision + (rows.T * information) @ rows))
+        return RiskModel(weights, np.linalg.inv(precision + (rows.T * right * (1 - right)) @ rows))
 
 
-def overconfidence(chances: Array, right: int) -> float:
-    """By how many logits `chances` were too high, if `right` is fewer than luck can explain."""
-    spread = math.sqrt((chances * (1 - chances)).sum())
-    if chances.sum() - right <= LUCK * spread + 1:
-        return 0.0
-    logits = np.array([logit(chance) for chance in chances])
-    return float(brentq(lambda shift: expit(logits - shift).sum() - right - 0.5, 0, 30))
-
-
-def predictable(budget: float) -> float:
-    """The predicted error to allow."""
-    foreseeable = SAFETY_AFTER_UNFORESEEN * budget - UNFORESEEN
-    return max(min(SAFETY * budget, foreseeable), LEAST_SAFETY * budget)
-
-
-def lowest_cutoff(chances: Sequence[float], budget: float, rest_are_checked: bool = False) -> float:
-    """The lowest P(right) such that all hits are, on average, within the budget.
-
-    `rest_are_checked`: those below the cut-off go to the checker, and count as the hits that they
-    are likely to become.
-    """
-    risks = np.sort(1 - np.asarray(chances))
-    hits = np.arange(1.0, len(risks) + 1)
-    allowed = predictable(budget)
-    if rest_are_checked:
-        hits += (1 - risks).sum() - np.cumsum(1 - risks)
-        allowed *= SHARE_OF_FREE_HITS
+def lowest_cutoff(confidences: Sequence[float], budget: float, checked_hits: float = 0) -> float:
+    """The lowest confidence at which all hits are, on average, within the budget."""
+    risks = np.sort(1 - np.asarray(confidences))
+    # A contender that falls short goes to the checker, if there is one, and mostly hits there.
+    hits = np.arange(1.0, len(risks) + 1) + checked_hits
+    allowed = SAFETY * budget
     affordable = risks[np.cumsum(risks) <= allowed * hits]
     worst = float(affordable[-1]) if len(affordable) else 0.0
     return 1 - min(max(worst, allowed), WORST_HIT * budget, WORST_RISK)

@@ -8,6 +8,7 @@ from cag_serve.cache.lookup import Lookup
 from cag_serve.core.ids import parse_id, show_id
 from cag_serve.entries.entry import Entry, Wording
 from cag_serve.entries.table import EntryTable
+from cag_serve.matching.match import Offer
 
 MOST_CONSIDERED = 5  # entries
 _WHY_IT_HIT = {
@@ -16,7 +17,6 @@ _WHY_IT_HIT = {
     "repeat": "this answer has been passed for the same question before",
     "checked": "the checker passed this answer for it",
     "rewording": "it rewords a stored question",
-    "crowded": "it rewords a stored question",
 }
 _BY_NEIGHBOURS = "this answer is known to serve the questions nearest to it"
 _IF_WRONG = "If the answer is wrong, correct or drop its entry."
@@ -24,7 +24,11 @@ _IF_WRONG_HERE = (
     "If the answer does not serve this question, mark it wrong, and it is not sent for it again."
     " A lower cache.error_budget makes all matching stricter."
 )
-_VERDICTS = {True: "the checker said yes", False: "the checker said no"}
+_VERDICTS = {
+    True: "the checker said yes",
+    None: "the checker found it right but incomplete",
+    False: "the checker said no",
+}
 
 
 def why_it_hit(lookup: Lookup) -> str | None:
@@ -38,6 +42,12 @@ def advice_for(cache: str, reason: str | None) -> str | None:
     if reason:
         return advice_on(reason)
     return {"exact": _IF_WRONG, "semantic": _IF_WRONG_HERE}.get(cache)
+
+
+def offered(lookup: Lookup) -> list[Offer]:
+    """To the checker, in a check that is over or still to come."""
+    judged = [offer for offer in lookup.match.offers if offer.wording.id in lookup.verdicts]
+    return [lookup.unseen] if lookup.unseen else lookup.offers or judged
 
 
 def considered(lookup: Lookup) -> list[dict[str, Any]]:
@@ -75,8 +85,7 @@ def _weighed(lookup: Lookup) -> Iterator[Wording]:
         yield lookup.unfit.wording
     if lookup.elsewhere:
         yield lookup.elsewhere.wording
-    yield from (offer.candidate.wording for offer in match.offers + lookup.offered)
-    yield from (candidate.wording for candidate in match.candidates)
+    yield from (offer.wording for offer in offered(lookup) + match.offers)
     yield from match.cosines
 
 
@@ -91,7 +100,7 @@ def _confidence(entry: Entry, lookup: Lookup) -> float | None:
     match = lookup.match
     hit = lookup.hit or lookup.withheld
     rated = [hit.candidate] if hit else []
-    rated += [offer.candidate for offer in match.offers + lookup.offered] + match.candidates
+    rated += [offer.candidate for offer in match.offers]
     return next((round(float(c.confidence), 4) for c in rated if c.wording.entry is entry), None)
 
 

@@ -19,12 +19,6 @@ def clipped(text: str, longest: int = LONGEST_TEXT) -> str:
     return f"{text[: longest // 2]} […] {text[-longest // 2 :]}"
 
 
-def text_with_calls(text: str, calls: list[dict[str, Any]]) -> str:
-    functions = (call.get("function") or {} for call in calls)
-    called = [f"{function.get('name')}({function.get('arguments')})" for function in functions]
-    return "\n".join(filter(None, [text, *called]))
-
-
 def excerpt_of(request: Request) -> dict[str, Any]:
     """The request as a chat completion's body, which names no end user."""
     cag = {

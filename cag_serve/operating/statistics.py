@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
@@ -12,7 +12,7 @@ from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.sources import Sources
 from cag_serve.matching.calibration import AUDITS_COUNTED, Calibration
 from cag_serve.matching.checks import Checks
-from cag_serve.matching.errors import SPOT_CHECK, error_report
+from cag_serve.matching.errors import FEEDBACK, FRESH, GRADE, SPOT_CHECK, Label, error_report
 from cag_serve.matching.exam import Exam
 from cag_serve.matching.labels import Labels
 from cag_serve.operating.load import Load
@@ -21,16 +21,11 @@ from cag_serve.operating.verdict import verdict_of
 from cag_serve.settings import Settings
 from cag_serve.store.counters import BUCKETS, Counters, Name
 
-TIERS = ("exact", "semantic", "miss", "bypass")
+TIERS = ("exact", "semantic", "partial", "miss", "bypass")
 HIT_TIERS = TIERS[:2]
 HOURS_SHOWN = 48
 # Who measures the error, and the kind of label that each leaves.
-MEASURERS = {
-    "second_opinion": "audit",
-    "checker": "recheck",
-    "people": "feedback",
-    "spot_checks": SPOT_CHECK,
-}
+MEASURERS = {"second_opinion": GRADE, "people": FEEDBACK, "spot_checks": SPOT_CHECK}
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,17 +106,11 @@ class Statistics:
         """With a verdict in words. Without a tenant, of them all together."""
         calibrations = {n: each for n, each in self.labels.tenants.items() if tenant in (None, n)}
         measured = _measured(list(calibrations.values()))
-        audits = {name: len(each.latest("audit")) for name, each in calibrations.items()}
-        floors = (calibrations[name].fit.floor * count for name, count in audits.items())
-        floor = sum(floors) / max(sum(audits.values()), 1)
-        verdict, by = verdict_of(measured["measured_by"], self.settings.cache.error_budget, floor)
-        is_checked = self.exam.is_passed and tenant not in self.checks.too_dear_for()
-        return measured | {
-            "verdict": verdict,
-            "verdict_by": by,
-            "judge_floor": floor,
-            "compared_by": "checker" if is_checked else "judge",
-        }
+        verdict, by = verdict_of(measured["measured_by"], self.settings.cache.error_budget)
+        if any(each.is_over_budget for each in calibrations.values()):
+            verdict, by = "over", "second_opinion"
+        compared_by = "grader" if self.exam.is_passed else "equal texts"
+        return measured | {"verdict": verdict, "verdict_by": by, "compared_by": compared_by}
 
     def checker_standing(self) -> dict[str, Any]:
         return {
@@ -188,7 +177,7 @@ class Statistics:
     def _shadow(self, totals: Totals) -> dict[str, Any]:
         verdicts = {
             verdict: {tier: int(totals.of("shadow", tier, verdict)) for tier in HIT_TIERS}
-            for verdict in ("wrong", "undecided")
+            for verdict in ("wrong", "incomplete", "undecided")
         }
         would_hit = dict.fromkeys(HIT_TIERS, 0) | totals.counts("would_hit")
         return {"on": self.settings.cache.shadow, "would_hit": would_hit, **verdicts}
@@ -196,20 +185,21 @@ class Statistics:
 
 def _measured(calibrations: list[Calibration]) -> dict[str, Any]:
     """The headline is the second opinion's: it alone samples all semantic hits evenly."""
-    reports = {}
-    for measurer, kind in MEASURERS.items():
-        labels = [label for calibration in calibrations for label in calibration.latest(kind)]
-        of_semantic_hits = [label for label in labels if label.features]
-        if kind == "feedback":
-            of_semantic_hits = [replace(label, features=[1]) for label in of_semantic_hits]
-        reports[measurer] = error_report(of_semantic_hits)
-    return reports["second_opinion"] | {"measured_by": reports}
+
+    def latest(kind: str) -> list[Label]:
+        return [label for calibration in calibrations for label in calibration.latest(kind)]
+
+    # People also rate exact hits and misses, whose labels have no features.
+    reports = {
+        measurer: error_report([each for each in latest(kind) if kind == GRADE or each.features])
+        for measurer, kind in MEASURERS.items()
+    }
+    others = {"measured_by": reports, "fresh_answers": error_report(latest(FRESH))}
+    return reports["second_opinion"] | others
 
 
 def _of_tenant(calibration: Calibration) -> dict[str, Any]:
     return _measured([calibration]) | {
         "cutoff": calibration.fit.cutoff,
-        "judge_floor": calibration.fit.floor,
-        "checker_false_yes": calibration.fit.false_yes,
         "stopped": calibration.is_over_budget,
     }

@@ -8,12 +8,9 @@ TAIL = 0.025  # at each end of the 95% interval
 Verdict = Literal["within", "over", "too few"]
 
 
-def verdict_of(reports: dict[str, Any], budget: float, floor: float) -> tuple[Verdict, str]:
-    """The verdict, and whose it is. Only those who sample all semantic hits evenly have a say.
-
-    `floor` is how often the judge sees a difference between two right answers.
-    """
-    allowed = {"spot_checks": budget, "second_opinion": budget + floor}  # people come first
+def verdict_of(reports: dict[str, Any], budget: float) -> tuple[Verdict, str]:
+    """The verdict, and whose it is. Only those who sample all semantic hits evenly have a say."""
+    allowed = {"spot_checks": budget, "second_opinion": budget}  # people come first
     for measurer, most in allowed.items():
         if reports[measurer]["interval"][0] > most:
             return "over", measurer

@@ -1,165 +1,178 @@
-"""Samples semantic hits: free ones for the checker, and all for a second opinion."""
+"""Has a sample of the hits and of the fresh answers graded, and acts on what is found."""
 
-import asyncio
 import math
-from collections import defaultdict
+from collections import Counter
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from cag_serve.cache.finder import Finder
-from cag_serve.cache.hits import Hits
+from cag_serve.cache.cases import Cases, context_of, dictates
+from cag_serve.cache.findings import Findings
 from cag_serve.cache.lookup import Hit, Lookup
+from cag_serve.cache.usable import why_unusable
+from cag_serve.core.ids import new_id
+from cag_serve.core.reply import Answer
 from cag_serve.core.tasks import Backlog
-from cag_serve.entries.entry import is_personal
-from cag_serve.entries.table import EntryTable
-from cag_serve.knowledge.base import KnowledgeBase
-from cag_serve.matching.checks import Checks
-from cag_serve.matching.errors import Label
-from cag_serve.matching.labels import Labels
-from cag_serve.matching.match import Shown
-from cag_serve.matching.pricing import Pricing
-from cag_serve.serving.flights import Flights
-from cag_serve.serving.generation import Generator
-from cag_serve.serving.opinions import SecondOpinions, in_shadow
+from cag_serve.entries.review import ReviewQueue
+from cag_serve.matching.assembly import Matching
+from cag_serve.matching.errors import AGREED, FRESH, GRADE, TRIAL, Label
+from cag_serve.matching.fit import CHECKED
+from cag_serve.matching.verdicts import Letter
+from cag_serve.serving.generation import Generated, Generator
 from cag_serve.settings.cache import CacheSettings
+from cag_serve.store.counters import Counters
 
-AUDITS_WAITING = 8
-RECHECKS_WAITING = 200
-RECHECKS_AN_AUDIT = 4  # a check costs a fraction of a generation
-SPARED = 2  # the square root of the hits that come before the first audit
-CONTROLS_AN_AUDIT = 1 / 3  # of those that were not word for word
-BUSY_PAUSE = 0.002
-FREE_KINDS = ("prospect", "verified")
-
-
-class Sampler:
-    """Picks more than its rate at first, while little is known: the 9th hit, the 16th, the 25th."""
-
-    def __init__(self) -> None:
-        self._seen = 0
-        self._picked_at = 0
-
-    def pick(self, rate: float) -> int:
-        """How many hits this one stands for; 0 if it is not picked."""
-        self._seen += 1
-        if _picks_among(self._seen, rate) == _picks_among(self._seen - 1, rate):
-            return 0
-        stands_for = self._seen - self._picked_at
-        self._picked_at = self._seen
-        return stands_for
+WAITING = 500
+AT_ONCE = 16  # of one tenant
+SPARED = 2  # the square root of the replies that come before the first audit
+PACE_WITH_PASSAGES = 3.2  # such a grade needs no generation, so there can be more
+LONGEST_GRADED = 30_000  # characters of a question with its answer
+_OUTCOMES = {"Y": "right", "P": "incomplete", "N": "wrong", None: "undecided"}
 
 
-def _picks_among(hits: int, rate: float) -> int:
-    return int(max(hits * rate, math.sqrt(hits) - SPARED, 0)) if rate else 0
+class Audit(NamedTuple):
+    lookup: Lookup
+    hit: Hit | None  # None where the fresh answer itself is graded
+    fresh: Answer | None = None
 
 
 @dataclass(eq=False)
 class Auditor:
     settings: CacheSettings
-    can_generate: bool  # or else only a client's own miss can audit
-    table: EntryTable
-    finder: Finder
-    hits: Hits
+    can_generate: bool  # or else only a client's own miss gives a fresh answer
+    matching: Matching
+    cases: Cases
+    findings: Findings
     generator: Generator
-    flights: Flights
-    opinions: SecondOpinions
-    checks: Checks
-    pricing: Pricing
-    labels: Labels
-    knowledge: KnowledgeBase
-    audits: Backlog[Lookup] = field(init=False)
-    rechecks: Backlog[Lookup] = field(init=False)
+    review: ReviewQueue
+    counters: Counters
+    backlog: Backlog[Audit] = field(init=False)
+    _seen: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self.audits = Backlog(self._audit, AUDITS_WAITING)
-        self.rechecks = Backlog(self._recheck, RECHECKS_WAITING)
-        self._samplers: defaultdict[tuple[str, str], Sampler] = defaultdict(Sampler)
+        self.backlog = Backlog(self._audit, WAITING, AT_ONCE)
 
     def sample(self, lookup: Lookup) -> None:
-        """Queues what is due. If live traffic leaves no room, the request itself is the audit."""
-        hit = lookup.hit
+        """Queues a hit that is due. If there is no room, the request itself is the audit."""
+        hit = lookup.hit or lookup.withheld
         if hit and self.settings.shadow:
-            self.opinions.would_hit(lookup)
-        if not lookup.hit or not hit or hit.candidate.tier == "exact":
-            return
-        if self._stops(lookup, hit):
-            return
-        self.pricing.allowances[lookup.tenant].hit()
-        if not lookup.storable:
-            return
-        rate = self.settings.audit_rate
-        if self.checks.are_on(lookup.tenant) and hit.candidate.kind in FREE_KINDS:
-            sampler = self._samplers[lookup.tenant, "recheck"]
-            if stands_for := sampler.pick(min(RECHECKS_AN_AUDIT * rate, 1)):
-                self.rechecks.offer(replace(lookup, stands_for=stands_for))
-        if not hit.wording.is_pinned and (
-            stands_for := self._samplers[lookup.tenant, "audit"].pick(rate)
-        ):
-            lookup.stands_for = stands_for
-            queued = self.can_generate and self.audits.offer(
-                replace(lookup, hit=None, withheld=hit)
-            )
-            if not queued and not lookup.request.controls.only_if_cached:
+            self.counters.add("would_hit", hit.candidate.tier, tenant=lookup.tenant)
+            self.counters.add("would_save", amount=hit.wording.cost, tenant=lookup.tenant)
+        if hit and (hit.checked or hit.candidate.tier == "semantic"):
+            self.matching.pricing.hit(lookup.tenant)
+        if lookup.hit and self._is_due(lookup, lookup.hit):
+            is_queued = self.can_generate and self.backlog.offer(Audit(lookup, lookup.hit))
+            if not is_queued and not lookup.request.controls.only_if_cached:
                 lookup.withhold("it was chosen for an audit")
 
-    def rehearse(self, lookup: Lookup) -> None:
-        """Withholds what `sample` is sure to withhold, and counts nothing."""
-        if lookup.hit and self.settings.shadow:
-            lookup.withhold(in_shadow(lookup.hit))
-        elif lookup.hit and lookup.hit.candidate.tier == "semantic":
-            self._stops(lookup, lookup.hit)
+    def generated(self, fresh: Generated) -> None:
+        """A miss audits, at no further generation, the hit that was held back from it."""
+        lookup = fresh.lookup
+        if lookup.withheld:
+            self.backlog.offer(Audit(lookup, lookup.withheld, fresh.answer))
+        elif lookup.partial and self._is_due(lookup, lookup.partial):
+            self.backlog.offer(Audit(lookup, replace(lookup.partial, answer=fresh.answer)))
+        elif fresh.stored and self.matching.grader and self._picks(lookup.tenant, FRESH, pace=1):
+            self.backlog.offer(Audit(lookup, None, fresh.answer))
 
-    def _stops(self, lookup: Lookup, hit: Hit) -> bool:
-        if self.labels.calibration(lookup.tenant).is_over_budget and not hit.wording.is_pinned:
-            lookup.withhold("audits show more errors than the budget allows")
-        return lookup.hit is None
+    def _is_due(self, lookup: Lookup, hit: Hit) -> bool:
+        if hit.candidate.tier == "exact" or hit.wording.is_pinned or not lookup.storable:
+            return False
+        has_passages = self.matching.grader and hit.answer.grounding.chunks
+        is_picked = self._picks(lookup.tenant, GRADE, PACE_WITH_PASSAGES if has_passages else 1)
+        calibration = self.matching.labels.calibration(lookup.tenant)
+        if calibration.watched and self.settings.audit_rate:
+            calibration.watched -= 1
+            return True
+        return is_picked
 
-    async def _audit(self, lookup: Lookup) -> None:
-        while self.flights.places.held_by(lookup.tenant):
-            await asyncio.sleep(BUSY_PAUSE)
-        hit = lookup.withheld
-        if (
-            not hit
-            or hit.wording.status != "live"
-            or not self.knowledge.may_record(lookup.request, lookup.version)
-        ):
-            return  # the sources have changed, so a difference would prove nothing
-        fresh = await self.generator.unattended(lookup, "audit")
-        if not fresh or await self.opinions.compare(fresh) is None:
+    def _picks(self, tenant: str, kind: str, pace: float) -> bool:
+        """More than `audit_rate` at first, while little is known."""
+        rate = self.settings.audit_rate
+
+        def picks_among(replies: int) -> int:
+            return int(max(replies * rate, pace * (math.sqrt(replies) - SPARED))) if rate else 0
+
+        self._seen[tenant, kind] += 1
+        seen = self._seen[tenant, kind]
+        return picks_among(seen) > picks_among(seen - 1)
+
+    async def _audit(self, audit: Audit) -> None:
+        lookup, hit, fresh = audit
+        if not self.findings.may_record(lookup):
             return
-        if not self.checks.are_on(lookup.tenant) and fresh.answer.text != hit.answer.text:
-            if self._samplers[lookup.tenant, "control"].pick(CONTROLS_AN_AUDIT):
-                await self._control(hit)
+        if hit:
+            await self._audit_hit(lookup, hit, fresh)
+        elif fresh and (letter := await self._grade(lookup, fresh)):
+            self._add(FRESH, letter, lookup)
+            if letter == "N":
+                self.findings.withdraw(lookup, fresh)
 
-    async def _control(self, hit: Hit) -> None:
-        """Asks a stored question again. Where the judge then sees a difference, the judge is wrong."""
-        request = await self.table.answers.request_of(hit.wording)
-        if request is None or is_personal(hit.wording.entry.scope):
+    async def _audit_hit(self, lookup: Lookup, hit: Hit, fresh: Answer | None) -> None:
+        if self.findings.is_overtaken(hit):
             return
-        lookup = self.finder.begin(request)
-        lookup.storable = False
-        if fresh := await self.generator.unattended(lookup, "audit"):
-            agreed = await self.opinions.agrees(fresh, hit)
-            if agreed is not None:
-                self.labels.add(lookup.tenant, Label("control", agreed), None, None)
+        letter = None
+        if fresh is None and hit.answer.grounding.chunks:
+            letter = await self._grade(lookup, hit.answer)
+        if letter in (None, "N"):  # a wrong hit counts only once a fresh answer confirms it
+            fresh = fresh or await self._fresh_answer(lookup)
+            letter = await self._beside(fresh, lookup, hit) if fresh else letter
 
-    async def _recheck(self, lookup: Lookup) -> None:
-        hit = lookup.hit
-        assert hit
-        enquiry = lookup.enquiry()
-        shown = Shown(hit.answer.text, hit.wording.shown_question)
-        serves = await self.checks.serves(enquiry, shown, "recheck")
-        if serves is None or not self.knowledge.may_record(lookup.request, lookup.version):
-            return
-        candidate = hit.candidate
-        for kind, features in (
-            ("recheck", [lookup.stands_for]),
-            (candidate.kind, candidate.features),
-        ):
-            label = Label(kind, serves, features, candidate.confidence, candidate=hit.wording.id)
-            self.labels.add(lookup.tenant, label, lookup.question, lookup.user)
-        if serves:
-            self.hits.link(lookup, hit.wording)
-        else:
-            self.opinions.report_wrong(
-                lookup, hit, reason="the checker says that it does not serve"
+        tier = hit.candidate.tier
+        self.counters.add("audits", tier, _OUTCOMES[letter])
+        if self.settings.shadow:
+            self.counters.add("shadow", tier, _OUTCOMES[letter], tenant=lookup.tenant)
+        if letter and tier == "semantic" and self.findings.may_record(lookup):
+            self._record(letter, lookup, hit, fresh)
+
+    async def _fresh_answer(self, lookup: Lookup) -> Answer | None:
+        afresh = replace(lookup, hit=None, partial=None, storable=not lookup.partial)
+        generated = await self.generator.unattended(afresh, "audit")
+        if generated and generated.stored:
+            self.matching.learner.backlog.offer(generated.stored)
+        return generated.answer if generated else None
+
+    async def _beside(self, fresh: Answer, lookup: Lookup, hit: Hit) -> Letter | None:
+        if fresh.digest == hit.answer.digest:
+            return "Y"
+        if why_unusable(fresh, lookup.request):
+            return None
+        if self.matching.grader:
+            reference = fresh.whole_text if fresh.grounding.answered else None
+            return await self._grade(lookup, hit.answer, reference)
+        # Only a model that repeats itself word for word means something by other words.
+        digests = [wording.digest for wording in hit.wording.entry.answering]
+        return "N" if len(set(digests)) < len(digests) or fresh.calls else None
+
+    async def _grade(
+        self, lookup: Lookup, answer: Answer, reference: str | None = None
+    ) -> Letter | None:
+        grader = self.matching.grader
+        text = answer.whole_text
+        if not grader or len(lookup.question) + len(text) > LONGEST_GRADED or dictates(lookup):
+            return None
+        passages = await self.cases.passages_for_a_grade(lookup, answer)
+        about = answer.grounding.kind, lookup.tenant, context_of(lookup), reference
+        return await grader.grade(lookup.question, text, passages, *about)
+
+    def _record(self, letter: Letter, lookup: Lookup, hit: Hit, fresh: Answer | None) -> None:
+        calibration = self.matching.labels.calibration(lookup.tenant)
+        was_held = calibration.is_over_budget
+        self._add(TRIAL if was_held and lookup.withheld else GRADE, letter, lookup, hit)
+        if hit.candidate.kind == CHECKED:  # free hits get no verdicts otherwise
+            self._add(CHECKED, letter, lookup, hit)
+        if letter == "N":
+            self.findings.found_wrong(lookup, hit.wording)
+            about = lookup.question, lookup.scope, lookup.user, hit.wording
+            self.review.add(
+                new_id(), "audit", *about, answer=hit.answer.text, fresh_answer=fresh and fresh.text
             )
+        if calibration.is_over_budget and not was_held:
+            self.findings.forget_yeses(lookup.tenant)
+
+    def _add(self, kind: str, letter: Letter, lookup: Lookup, hit: Hit | None = None) -> None:
+        label = Label(kind, AGREED[letter])
+        if hit:
+            rating = hit.candidate.features if kind == CHECKED else (), hit.candidate.confidence
+            label = Label(kind, AGREED[letter], *rating, candidate=hit.wording.id)
+        if self.findings.may_record(lookup):
+            self.matching.labels.add(lookup.tenant, label, lookup.question, lookup.user)

@@ -14,7 +14,7 @@ from cag_serve.entries.table import EntryTable
 from cag_serve.matching.labels import Labels
 from cag_serve.matching.questions import QuestionVectors
 from cag_serve.operating import accounts
-from cag_serve.serving.router import Router
+from cag_serve.serving.cache import Cache
 
 WOULD_CHECK = "the checker would decide"
 SCOPES_SEARCHED = 200  # of a tenant's others, those used last
@@ -24,7 +24,7 @@ LISTED_ELSEWHERE = 3
 
 @dataclass(eq=False)
 class Explanations:
-    router: Router
+    cache: Cache
     table: EntryTable
     labels: Labels
     vectors: QuestionVectors
@@ -34,15 +34,16 @@ class Explanations:
         """Leaves no trace, and calls the checker only if asked to."""
         controls = request.controls
         dry_run = replace(request, controls=replace(controls, write=False, dry_run=True))
-        lookup, needs_a_check = await self.router.rehearse(dry_run, check)
+        lookup = await self.cache.rehearse(dry_run, check)
+        needs_a_check = lookup.is_open and not controls.only_if_cached
         hit = lookup.hit
         match = lookup.match
         cache = "miss" if controls.read and controls.write else "bypass"
-        cache = hit.candidate.tier if hit else cache
+        cache = hit.candidate.tier if hit else "partial" if lookup.partial else cache
         reason = lookup.full_reason
         advice = accounts.advice_for(cache, WOULD_CHECK if needs_a_check else reason)
-        offered = [offer.candidate for offer in match.offers + lookup.offered]
-        weighed = [hit.candidate] if hit else match.candidates + offered
+        offered = [offer.candidate for offer in accounts.offered(lookup)]
+        weighed = [hit.candidate] if hit else [offer.candidate for offer in match.offers]
         nearest = hit.candidate.wording if hit else match.nearest
         return {
             "cache": cache,

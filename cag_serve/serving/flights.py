@@ -1,18 +1,18 @@
 """One generation for any number of identical requests at once."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator, Callable, Hashable
 from contextlib import aclosing
 
 from cag_serve.core.deltas import Delta
 from cag_serve.core.errors import (
     ModelDown,
+    OverBudget,
     Overloaded,
     Unavailable,
 )
 from cag_serve.core.reply import Outcome
-from cag_serve.core.shares import Shares, working_for, working_since
+from cag_serve.core.shares import Shares, working_for
 
 MAX_JOINED = 1024  # of one tenant's requests that share the generation of another
 
@@ -72,13 +72,14 @@ class Flight:
                     if not delta.progress:
                         has_begun = True
                         yield delta
+        except OverBudget:  # that of its starter's key
+            raise NotShared from None
         except ModelDown:
             if has_begun and not is_streamed:  # its own client has seen nothing, so may start anew
                 raise NotShared from None
             raise
 
     async def _run(self, deltas: AsyncGenerator[Delta, None]) -> None:
-        working_since.set(time.monotonic())
         try:
             async with aclosing(deltas):
                 async for delta in deltas:

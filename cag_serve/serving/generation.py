@@ -7,25 +7,23 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cag_serve.agent.agent import Agent
 from cag_serve.cache.admission import Admission, NotStored
+from cag_serve.cache.cases import Cases
 from cag_serve.cache.lookup import Lookup
 from cag_serve.cache.usable import why_unfinished
-from cag_serve.core.deltas import Choice, Delta, assemble
+from cag_serve.core.deltas import Choice, Delta, Usage, assemble
 from cag_serve.core.ids import new_id
 from cag_serve.core.reply import Answer, Grounding, Outcome
-from cag_serve.core.request import Request
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.matching.match import NewAnswer
 from cag_serve.matching.pricing import Pricing
 from cag_serve.settings.model import Prices
 from cag_serve.store.counters import Counters
-from cag_serve.text.answers import is_refusal
 
 log = logging.getLogger(__name__)
 
 FALLBACK_LIFETIME = 300.0  # seconds; a stand-in's answer should not long outlast the outage
-
-Write = Callable[[Request, Grounding], AsyncGenerator[Delta, None]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +37,8 @@ class Generated:
 
 @dataclass(eq=False)
 class Generator:
-    write: Write
+    agent: Agent
+    cases: Cases
     admission: Admission
     knowledge: KnowledgeBase
     pricing: Pricing
@@ -47,20 +46,30 @@ class Generator:
     counters: Counters
 
     def outcome_for(self, lookup: Lookup) -> Outcome:
-        return Outcome(
+        version = self.knowledge.version
+        outcome = Outcome(
             "miss" if lookup.storable and lookup.request.controls.read else "bypass",
-            Grounding(self.knowledge.version),
+            Grounding(version, written=version),
             wording_id=new_id(),
-            reason=lookup.full_reason,
+            reason=lookup.told_reason,
             stored=lookup.storable,
         )
+        if lookup.partial:
+            outcome.cache = "partial"
+            outcome.checked = True
+            opening = lookup.partial.wording
+            outcome.grounding.limit_lifetime(opening.deadline - self.admission.clock())
+            if opening.is_pinned:  # a copy would outlive the pin's next correction
+                outcome.grounding.unstorable = "it begins with a pinned answer"
+                outcome.stored = False
+        return outcome
 
     async def run(
         self, lookup: Lookup, outcome: Outcome, then: Callable[[Generated], None]
     ) -> AsyncGenerator[Delta, None]:
         began = time.monotonic()
         written = []
-        async with aclosing(self.write(lookup.request, outcome.grounding)) as deltas:
+        async with aclosing(self._write(lookup, outcome.grounding)) as deltas:
             async for delta in deltas:
                 if delta.max_age == 0:
                     outcome.grounding.unstorable = "the upstream's Cache-Control forbids it"
@@ -110,6 +119,22 @@ class Generator:
             pass
         return finished[0] if finished else None
 
+    async def _write(self, lookup: Lookup, grounding: Grounding) -> AsyncGenerator[Delta, None]:
+        request = lookup.request
+        opening = lookup.partial.answer if lookup.partial else None
+        joint = ""
+        if opening:
+            yield Delta(opening.text)
+            joint = "\n\n"
+            left = request.max_tokens and request.max_tokens - opening.usage.completion_tokens
+            request = replace(request, max_tokens=left)
+        async with aclosing(self.agent.run(request, grounding, opening)) as deltas:
+            async for delta in deltas:
+                if joint and delta.text:
+                    delta = replace(delta, text=joint + delta.text)
+                    joint = ""
+                yield delta
+
     def _answer(
         self, lookup: Lookup, written: list[Delta], grounding: Grounding, seconds: float
     ) -> Answer:
@@ -121,17 +146,15 @@ class Generator:
         self.counters.add("tokens_spent", purpose, amount=usage.total, tenant=lookup.tenant)
         self.counters.add("money_spent", purpose, amount=cost, tenant=lookup.tenant)
         self.counters.time("generation", seconds)
-        if purpose == "audit":
-            self.pricing.allowances[lookup.tenant].spend(1)
         if why := why_unfinished(choices):
             raise NotStored(why)
-        if grounding.searches and is_refusal(choices[0].text):
-            grounding.answered = False
+        if lookup.partial:  # a replay is as long as both parts
+            usage += Usage(completion_tokens=lookup.partial.answer.usage.completion_tokens)
         answer = Answer([choice.text for choice in choices], usage, grounding, seconds)
         if any(choice.extra or choice.tool_calls for choice in choices):
             answer.fields = list(map(_fields_of, choices))
         if usage.total:  # the server's own refusal costs nothing, and tells nothing of costs
-            self.pricing.generated(lookup.enquiry(), answer, cost)
+            self.pricing.generated(self.cases.plain(lookup, [answer.text]), answer, cost)
         return answer
 
     async def _admit(self, lookup: Lookup, answer: Answer, id: int) -> NewAnswer:

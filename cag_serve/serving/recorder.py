@@ -13,10 +13,10 @@ from cag_serve.cache.outline import outline_of
 from cag_serve.core.deltas import Delta, assemble
 from cag_serve.core.errors import Failure, Outdated
 from cag_serve.core.ids import completion_ending, new_serial
-from cag_serve.core.reply import Reply
+from cag_serve.core.reply import Reply, text_with_calls
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.operating import accounts
-from cag_serve.operating.excerpts import clipped, excerpt_of, text_with_calls
+from cag_serve.operating.excerpts import clipped, excerpt_of
 from cag_serve.serving.flights import NotShared
 from cag_serve.store import schema
 from cag_serve.store.store import Store

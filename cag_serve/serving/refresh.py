@@ -1,14 +1,15 @@
-"""Regenerates stale entries in the background, the most valuable first."""
+"""Regenerates the stale entries that are still asked for, the most valuable first."""
 
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from cag_serve.cache.eviction import svc
 from cag_serve.cache.finder import Finder
-from cag_serve.core.errors import BadRequest, ModelFailed
+from cag_serve.core.errors import BadRequest, ModelFailed, OverBudget
 from cag_serve.core.request import Controls
 from cag_serve.entries.entry import Entry, Wording
 from cag_serve.entries.table import EntryTable
@@ -19,6 +20,7 @@ from cag_serve.serving.generation import Generator
 log = logging.getLogger(__name__)
 
 AT_A_TIME = 20  # entries
+A_MINUTE = 60  # generations
 SAMPLED = 3  # wordings that must agree for the rest to follow them
 SPLIT = 32  # wordings regenerated when they do not
 REST = 4.0  # under live load, it rests this many times as long as it worked
@@ -35,6 +37,7 @@ class Refresher:
     flights: Flights
     clock: Callable[[], float]
     pause: float = FIRST_PAUSE
+    _latest: deque[float] = field(default_factory=lambda: deque(maxlen=A_MINUTE))
 
     async def run(self) -> None:
         waiting = self.table.stale
@@ -61,8 +64,8 @@ class Refresher:
 
     async def _refresh(self, entry: Entry) -> None:
         stale = sorted((w for w in entry.wordings if w.status == "stale"), key=lambda w: -w.hits)
-        if not any(self.clock() < wording.expires for wording in stale):
-            return  # nobody has asked for a TTL's length
+        if not any(self.clock() < w.expires and w.created <= entry.used for w in stale):
+            return  # nobody has asked for a TTL's length, or since the last refresh
         step = max(1, len(stale) // SAMPLED)
         sample = stale[::step][:SAMPLED]
         fresh = [wording for old in sample if (wording := await self._regenerate(old))]
@@ -84,9 +87,12 @@ class Refresher:
         )
         if lookup.scope != old.entry.scope:
             return None  # an end user's own, whose id is not kept
+        if len(self._latest) == A_MINUTE:
+            await asyncio.sleep(self._latest[0] + 60 - time.monotonic())
+        self._latest.append(time.monotonic())
         try:
             fresh = await self.generator.unattended(lookup, "refresh")
-        except BadRequest:
+        except (BadRequest, OverBudget):
             return None
         if not fresh or not fresh.stored:
             return None

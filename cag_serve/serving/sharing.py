@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from cag_serve.cache.cases import Cases, dictates
 from cag_serve.cache.hits import Hits
 from cag_serve.cache.lookup import Lookup
 from cag_serve.cache.variables import without_values
@@ -12,13 +13,13 @@ from cag_serve.entries.entry import Entry, Wording
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.matching.checks import Checks
-from cag_serve.matching.judge import Judge
-from cag_serve.matching.match import Match, NewAnswer, Shown
+from cag_serve.matching.match import Match, NewAnswer
 from cag_serve.matching.matcher import Matcher
-from cag_serve.matching.proofs import Variety, disproven_for, proven_for
+from cag_serve.matching.proofs import Variety, disproven_for, hold_other_facts, proven_for
 from cag_serve.serving.generation import Generated
 
 BACKLOG = 500
+KEPT_FOR_HITS = 8.0  # of the allowance for checks
 COMPARED = 4  # shared answers, the nearest
 LONGEST_VALUE = 100  # characters; a longer one has room for instructions
 
@@ -29,7 +30,7 @@ class Sharing:
     knowledge: KnowledgeBase
     hits: Hits
     matcher: Matcher
-    judge: Judge
+    cases: Cases
     checks: Checks
     pool: Pool
     backlog: Backlog[Generated] = field(init=False)
@@ -42,7 +43,11 @@ class Sharing:
         place = fresh.lookup.place
         if not (place.shared and fresh.stored and self.checks.are_on(fresh.lookup.tenant)):
             return
-        is_general = fresh.stored.vector is not None and not place.is_later_turn
+        is_general = (
+            fresh.stored.vector is not None
+            and fresh.answer.grounding.answered
+            and not place.is_later_turn
+        )
         are_short = all(len(value) <= LONGEST_VALUE for value in place.prompt.values.values())
         if is_general and are_short and len(fresh.answer.choices) == 1:
             self.backlog.offer(fresh)
@@ -61,7 +66,7 @@ class Sharing:
         if not self.knowledge.may_record(lookup.request, lookup.version):
             return
         if agreeing:
-            self.hits.link(replace(lookup, match=Match(fresh.stored.vector)), agreeing)
+            self.hits.link(replace(lookup, match=Match(fresh.stored.vector), verdicts={}), agreeing)
         elif text and fresh.stored.wording in self.table:
             self._copy(lookup, fresh.stored, text, many)
 
@@ -82,26 +87,26 @@ class Sharing:
         answer = await self.table.answers.get(shared)
         if answer is None:
             return False
-        differs = await self.pool.run(
-            self.judge.hold_other_facts, answer.text, fresh, lookup.tenant
-        )
+        differs = await self.pool.run(hold_other_facts, answer.text, fresh)
         if differs is None:
             return False
         if answer.text != fresh:
-            if not differs and not (may_agree and self.checks.can_spare_one(lookup.tenant)):
+            if dictates(lookup) or not (differs or (may_agree and self._can_spare_a_check(lookup))):
                 return False
             # Only an answer to this question can prove or disprove anything.
-            shown = Shown(answer.text, shared.question)
-            reference = None if differs else fresh
-            if not await self.checks.serves(
-                lookup.enquiry(), shown, "variables", reference, noes=1
-            ):
+            case = replace(
+                self.cases.plain(lookup, [answer.text]), reference=None if differs else fresh
+            )
+            if await self.checks.letter_for(case, "variables") != "Y":
                 return False
         # Read again, since another comparison may have changed it meanwhile.
         if shared in self.table and (answer := await self.table.answers.get(shared)):
             judged = disproven_for(answer, values) if differs else proven_for(answer, values, many)
             self.table.answers.save(shared, judged)
         return not differs
+
+    def _can_spare_a_check(self, lookup: Lookup) -> bool:
+        return self.checks.pricing.allowances[lookup.tenant].balance > KEPT_FOR_HITS
 
     def _copy(self, lookup: Lookup, new: NewAnswer, text: str, many: list[str]) -> None:
         place = lookup.place

@@ -94,7 +94,7 @@ class Entries:
 
     def _rebased(self, row: Row[Any]) -> tuple[dict[str, Any], dict[str, Any] | None]:
         wording_of(row._mapping)  # raises if no server could load it
-        wording = row._asdict()
+        wording = row._asdict() | {"evidence": None}  # it counts in the other store's versions
         stored = {"id": row.id, "answer": wording.pop("answer"), "request": wording.pop("request")}
         if row.entry in self._scope_of:
             has_moved = self._scope_of[row.entry] != row.scope
@@ -107,6 +107,7 @@ class Entries:
         if row.status in ("live", "stale") and self._orders.invalidate(row, grounding):
             wording["status"] = "retired"
         versions = self._versions
+        grounding.written = 0
         grounding.version = (
             versions.of(grounding.version) if grounding.searches else versions.newest
         )

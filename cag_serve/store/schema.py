@@ -76,6 +76,8 @@ wordings = Table(
     Column("verdicts", JSON(none_as_null=True)),
     Column("passages", JSON(none_as_null=True)),
     Column("outline", Text),
+    Column("passed", Boolean),
+    Column("evidence", JSON(none_as_null=True)),
     Column("embedder", Text),
     Column("vector", LargeBinary),
 )

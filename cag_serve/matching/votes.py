@@ -1,4 +1,4 @@
-"""With a checker: what the verdicts on a question's neighbours say of each stored answer."""
+"""What the verdicts on a question's neighbours say of each stored answer."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ COUNT_SCALE = 3  # brings a count's logarithm to about the range of the other fe
 _YES = 1
 _NO = 255  # -1 as a byte; rows of bytes are much faster to fill than an array
 
+_SIGNS = {True: _YES, False: _NO, None: 0}
 FEATURES = (
     "yes_votes",
     "no_votes",
@@ -31,7 +32,7 @@ FEATURES = (
 
 
 @dataclass(frozen=True, slots=True)
-class Prospects:
+class Votes:
     """A row for each entry that serves at least one neighbour."""
 
     entries: list[Entry]
@@ -39,7 +40,7 @@ class Prospects:
     features: Array  # by entry, in the order of FEATURES
 
 
-def prospects_of(near: Neighbours, wordings: Mapping[int, Wording]) -> Prospects:
+def votes_of(near: Neighbours, wordings: Mapping[int, Wording]) -> Votes:
     entries, signs = _stances(near, wordings)
     yes = signs > 0
     no = signs < 0
@@ -63,18 +64,18 @@ def prospects_of(near: Neighbours, wordings: Mapping[int, Wording]) -> Prospects
         "yeses": np.log(yes.sum(1)) / COUNT_SCALE,
         "noes": np.log1p(no.sum(1)) / COUNT_SCALE,
     }
-    return Prospects(entries, yes, np.column_stack([columns[name] for name in FEATURES]))
+    return Votes(entries, yes, np.column_stack([columns[name] for name in FEATURES]))
 
 
 def _stances(near: Neighbours, wordings: Mapping[int, Wording]) -> tuple[list[Entry], np.ndarray]:
-    """By entry and neighbour: 1 where it serves, -1 where it does not, and 0 where none has said."""
+    """By entry and neighbour: 1 where it serves, -1 where it does not, and else 0."""
     width = len(near.wordings)
     rows: defaultdict[Entry, bytearray] = defaultdict(lambda: bytearray(width))
     for column, neighbour in enumerate(near.wordings):
         rows[neighbour.entry][column] = _YES
         for id, serves in (neighbour.verdicts or {}).items():
             if other := wordings.get(id):
-                rows[other.entry][column] = _YES if serves else _NO
+                rows[other.entry][column] = _SIGNS[serves]
     entries = [entry for entry, row in rows.items() if _YES in row]
     signs = np.frombuffer(b"".join(rows[entry] for entry in entries), np.int8)
     return entries, signs.reshape(len(entries), width)
