@@ -19,7 +19,7 @@ NEXT_DOOR = {-1: 0.05, 0: 0.0, 1: 0.02, 2: 0.04, 3: 0.06, 4: 0.08}
 # A page starts with what most readers need, and goes on to special cases.
 DEPTH = 0.02
 DEEPEST = 30  # chunks into a page
-SAME_PAGE = 0.00005  # for each token of its page that is already chosen
+SAME_PAGE = 0.00003  # for each token of its page that is already chosen
 
 PageOf = Callable[[str], list[Chunk]]
 

@@ -23,18 +23,22 @@ log = logging.getLogger(__name__)
 PROPOSED = 30  # by each index
 MOST_EDITIONS = 10  # that the proposals make room for
 # What is added to a chunk's cosine for holding all of the query's words, and for one of its codes.
-FOR_ALL_WORDS = 0.1
+FOR_ALL_WORDS = 0.08
 FOR_A_CODE = 0.15
 EMBEDDED_EARLY = 3  # chunks that were found by their words, and still wait for their vectors
 # Without a vector, a chunk's words stand in for its cosine.
 UNRELATED_COSINE = 0.55
 COSINE_FOR_ALL_WORDS = 0.3
 # In a larger library the right passage has more rivals: so many tokens, for so many chunks.
-TOKENS_BY_SIZE = {100: 750, 1000: 2150}
+SMALL_LIBRARY = 100  # chunks
+TOKENS_BY_SIZE = {SMALL_LIBRARY: 750, 1000: 2250}
+COMMON = 1.25  # the rarity of a term that two chunks in five hold
 CHUNKS_OF_A_TABLE = 300  # that are read for matching rows
 CHUNKS_ABOUT_A_NAME = 2
 CHUNKS_FOR_THE_CACHE = 32  # of one change; each costs a second embedding
 ANY_SCORE = -1.0
+
+_RELEASE = re.compile(r"\W*v?\d+(\.\d+)+\W*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +109,7 @@ class Retriever:
         count = PROPOSED * (MOST_EDITIONS if unwanted else 1)
         terms = self._terms(query, access)
         by_words = self._corpus.by_words(terms, access, count)
-        vector = self._vector(query, access)
+        vector = self._vector(self._telling(query, access), access)
         by_vector = {} if vector is None else self._corpus.by_vector(vector, access, count)
         proposed = []
         for ranked in (by_vector, by_words):
@@ -120,7 +124,7 @@ class Retriever:
         query: str,
         access: Access,
     ) -> dict[Chunk, float]:
-        asked = self._vector(query, access)
+        asked = self._vector(self._telling(query, access), access)
         vectors = self._corpus.vectors_of(chunks)
         for chunk in [chunk for chunk in chunks if chunk not in vectors][:EMBEDDED_EARLY]:
             if (vector := self._vector(chunk.passage, access)) is not None:
@@ -201,6 +205,17 @@ class Retriever:
             return self._corpus.meant_by(word[0], access) or word[0]
 
         return self._corpus.rarity(index_terms(spelling.WORD.sub(meant, query)))
+
+    def _telling(self, query: str, access: Access) -> str:
+        """Without the product's name and version, which draw a vector to the front pages."""
+        if self._corpus.size(access) < SMALL_LIBRARY:
+            return query
+
+        def tells(word: str) -> bool:
+            rarity = self._corpus.rarity(search_terms(word))
+            return max(rarity.values(), default=COMMON) >= COMMON and not _RELEASE.fullmatch(word)
+
+        return " ".join(filter(tells, query.split())) or query
 
     def _vector(self, text: str, access: Access) -> Vectors | None:
         embedder = self.models.embedder
