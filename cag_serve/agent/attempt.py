@@ -45,7 +45,7 @@ class Attempt:
     def hand_over(self, evidence: Evidence, grounding: Grounding, now: float) -> None:
         evidence.tokens += self.planning_tokens
         for result in self.results:
-            evidence.searches |= result.searches
+            evidence.add(result.searches)
             evidence.tokens += result.tokens
             if result.expires is not None:
                 grounding.limit_lifetime(result.expires - now)

@@ -15,6 +15,7 @@ class Evidence:
     searches: dict[str, Found] = field(default_factory=dict)  # by query
     room: int = 0  # in tokens
     edition: str = ""  # the documents' versions that the conversation names
+    is_about_a_name: bool = False  # a rare one, which the first search found
     tool_results: list[str] = field(default_factory=list)
     tokens: int = 0  # spent on the way
     version: int = 0  # of the knowledge, when the gathering began
@@ -27,6 +28,10 @@ class Evidence:
     def notes(self) -> list[str]:
         """What the model is told after the chunks."""
         return [*(self.first_search.notes if self.first_search else ()), *self.tool_results]
+
+    def add(self, searches: dict[str, Found]) -> None:
+        for query, found in searches.items():
+            self.searches.setdefault(query, found)
 
     def chunks(self) -> list[Chunk]:
         """Those that the model is given, the best first. Each further search gets its best in."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from cachetools import TTLCache
 
-from cag_serve.agent import citations, searching
+from cag_serve.agent import citations, hops, searching
 from cag_serve.agent.evidence import Evidence
 from cag_serve.agent.planning import Planning
 from cag_serve.core.ids import digest_of
@@ -15,7 +15,7 @@ from cag_serve.core.reply import Grounding
 from cag_serve.core.request import Request, text_of
 from cag_serve.core.workers import Pool
 from cag_serve.knowledge.base import KnowledgeBase
-from cag_serve.knowledge.documents import Chunk
+from cag_serve.knowledge.documents import Access, Chunk
 from cag_serve.knowledge.retrieval import Retriever
 from cag_serve.store.counters import Counters
 
@@ -55,6 +55,20 @@ class Gathering:
         self, request: Request, evidence: Evidence, grounding: Grounding
     ) -> AsyncGenerator[str, None]:
         """Adds to `evidence`, where a plan would help. Yields its progress."""
+        found = evidence.first_search
+        if (
+            found
+            and evidence.is_about_a_name
+            and not found.notes
+            and self.planning.settings.planning
+        ):
+            # The second hop that most plans are for, at no cost in tokens.
+            access = Access(request.tenant, request.collections)
+            question = searching.main_query(request)
+            followed = await self.pool.run(
+                hops.follow, self.retriever, "", question, found.chunks, access, evidence.edition
+            )
+            evidence.add(followed)
         if self.planning.is_needed(request, evidence):
             async with aclosing(self.planning.run(request, evidence, grounding)) as steps:
                 async for progress in steps:

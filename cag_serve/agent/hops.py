@@ -20,16 +20,28 @@ def search(
     edition: str,
 ) -> dict[str, Found]:
     """What each search that was made found. With no earlier chunks there is one."""
+    plain = in_edition(query or question, edition)
+    followed = follow(retriever, query, question, earlier, access, edition)
+    return followed or {plain: retriever.search(plain, access)}
+
+
+def follow(
+    retriever: Retriever,
+    query: str,
+    question: str,
+    earlier: list[Chunk],
+    access: Access,
+    edition: str,
+) -> dict[str, Found]:
     searches: dict[str, Found] = {}
     for chunk in earlier[:FOLLOWED]:
         # The query says what to ask of each name; the question makes up for a vague one.
         open_part = in_edition(_left_open(f"{question} {query}", chunk), edition)
-        searches |= _follow(retriever, _leads(question, chunk), open_part, chunk, access)
-    plain = in_edition(query or question, edition)
-    return searches or {plain: retriever.search(plain, access)}
+        searches |= _elsewhere(retriever, _leads(question, chunk), open_part, chunk, access)
+    return searches
 
 
-def _follow(
+def _elsewhere(
     retriever: Retriever, names: list[str], open_part: str, chunk: Chunk, access: Access
 ) -> dict[str, Found]:
     """What other documents say of the names in `chunk`, under the query that found the best."""

@@ -4,18 +4,17 @@ import re
 from collections.abc import Iterable, Mapping
 
 from cag_serve.agent.evidence import Evidence
-from cag_serve.agent.slots import Slots, slots_of
+from cag_serve.agent.slots import slots_of
 from cag_serve.agent.templates import Template
 from cag_serve.agent.tools import CALCULATOR, Tool, added_tools
+from cag_serve.knowledge.ranking import SURE
 from cag_serve.text.numbers import with_digits
-from cag_serve.text.words import HAN, search_terms
+from cag_serve.text.words import search_terms
 
 LONGEST = 1000  # characters; a longer message is material, not a question to take apart
 MIN_TERMS = 5
-CONVINCING = 0.9  # a score
-ENOUGH_COVERED = 0.8  # of the question's terms, by the best chunk
+ENOUGH_COVERED = 0.8  # of the question's terms, by one of the best chunks
 
-_SECOND_CLAUSE = re.compile(r"^(\S+\s+){3,}?(that|which|who|whose|whom|where|and then)\b")
 _ARITHMETIC = re.compile(
     r"\d\s*(?:[+*/^×]|\s-\s|% of|times|plus|minus|(?:divided|multiplied) by)\s*\$?\d"
 )
@@ -38,11 +37,14 @@ def needs_a_plan(
         return True
     if any(template.fill(slots) for template in templates):
         return True
-    if CALCULATOR.name in tools and _ARITHMETIC.search(question):
+    found = evidence.first_search
+    if found and found.notes:  # it is about a table, whose rows are all there
+        return False
+    if CALCULATOR.name in tools and _asks_for_a_sum(question):
         return True
     if slots.intent == "summarise" or (slots.intent == "compare" and len(slots.entities) == 2):
-        return bool(evidence.searches)
-    return _has_an_uncovered_part(slots, evidence)
+        return bool(found)
+    return _leads_on_from_a_name(question, evidence)
 
 
 def mentions(question: str, tool: Tool) -> bool:
@@ -62,17 +64,20 @@ def may_need_a_tool(question: str, tools: Mapping[str, Tool]) -> bool:
     return bool(numbers and _ASKS_AN_AMOUNT.search(question))
 
 
-def _has_an_uncovered_part(slots: Slots, evidence: Evidence) -> bool:
-    """Something relevant was found, and yet part of the question is about something else."""
-    terms = set(search_terms(slots.question))
-    found = evidence.first_search
-    if not found or not found.chunks or len(terms) < MIN_TERMS or HAN.search(slots.question):
+def _asks_for_a_sum(question: str) -> bool:
+    """The same signs stand in sizes, dates and code, so the rest must ask for a result."""
+    if "\n" in question or not _ARITHMETIC.search(question):
         return False
-    covered = terms.intersection(search_terms(found.chunks[0].passage))
-    if _SECOND_CLAUSE.search(slots.question):
-        return covered != terms
-    return (
-        len(covered) / len(terms) < ENOUGH_COVERED
-        and found.best < CONVINCING
-        and len(terms) + len(slots.entities) > MIN_TERMS
-    )
+    rest = [term for term in search_terms(_ARITHMETIC.sub(" ", question)) if not term.isdigit()]
+    is_bare = len(rest) <= (question[-1] in "?？")
+    return is_bare or bool(_NAMES_A_SUM.search(question) or _ASKS_AN_AMOUNT.search(question))
+
+
+def _leads_on_from_a_name(question: str, evidence: Evidence) -> bool:
+    """It names something that a page is about, and asks more than any one page says."""
+    found = evidence.first_search
+    if not found or not evidence.is_about_a_name or "\n" in question or not question.endswith("?"):
+        return False
+    terms = set(search_terms(question))
+    covered = max(len(terms.intersection(search_terms(c.passage))) for c in found.chunks[:SURE])
+    return len(terms) >= MIN_TERMS and covered < ENOUGH_COVERED * len(terms)

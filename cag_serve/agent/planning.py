@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncGenerator, Callable
 from functools import partial
 
-from cag_serve.agent import hops, unstorable
+from cag_serve.agent import unstorable
 from cag_serve.agent.actions import Actions
 from cag_serve.agent.attempt import Attempt
 from cag_serve.agent.audits import PlanAudits
@@ -15,7 +15,6 @@ from cag_serve.agent.executor import Executor
 from cag_serve.agent.fresh import FreshPlans
 from cag_serve.agent.limits import within_limits
 from cag_serve.agent.need import mentions, needs_a_plan
-from cag_serve.agent.plan import only_searches
 from cag_serve.agent.plan_cache import PlanCache
 from cag_serve.agent.planner import Planner
 from cag_serve.agent.results import RememberedResults
@@ -31,7 +30,6 @@ from cag_serve.core.workers import Workers
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.engines.base import Engine
 from cag_serve.knowledge.base import KnowledgeBase
-from cag_serve.knowledge.documents import Access
 from cag_serve.knowledge.invalidation import Invalidation
 from cag_serve.knowledge.retrieval import Retriever
 from cag_serve.settings import Settings
@@ -60,10 +58,8 @@ class Planning:
         self.tools = load_tools(agent.tools)
         self.cache = PlanCache(store, embedder, agent.plan_ttl, clock, workers)
         self._knowledge = knowledge
-        self._retriever = retriever
         self._counters = counters
         self._clock = clock
-        self._workers = workers
         self._templates = load_templates(agent.templates)
         self._planner = Planner(engine, agent)
         self._results = RememberedResults(clock)
@@ -122,7 +118,6 @@ class Planning:
             await working
         finally:
             working.cancel()
-        await self._follow_names(attempt, evidence)
         attempt.hand_over(evidence, grounding, self._clock())
         self._counters.add("plans", grounding.plan or "direct")
 
@@ -153,24 +148,6 @@ class Planning:
                     self._audits.sample(attempt, reused.kept)
             else:
                 await self._fresh.run(attempt)
-
-    async def _follow_names(self, attempt: Attempt, evidence: Evidence) -> None:
-        """Planners often leave out the second hop, and it costs no tokens."""
-        first = evidence.first_search
-        if not first or not first.chunks or attempt.slots.intent == "compare":
-            return
-        if only_searches([result.step for result in attempt.results]):
-            request = attempt.request
-            access = Access(request.tenant, request.collections)
-            evidence.searches |= await self._workers.for_misses.run(
-                hops.search,
-                self._retriever,
-                "",
-                request.question,
-                first.chunks,
-                access,
-                attempt.edition,
-            )
 
     async def _invalidated(self, order: Invalidation) -> None:
         if order.kind in ("all", "erase"):

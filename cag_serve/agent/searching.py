@@ -1,9 +1,11 @@
 """The searches that a message gets before any plan: of itself, its parts and its conversation."""
 
 from cag_serve.agent.evidence import Evidence
+from cag_serve.agent.slots import names_in
 from cag_serve.core.request import Request, text_of
 from cag_serve.knowledge.documents import Access
 from cag_serve.knowledge.queries import QUERY_CHARACTERS, gist_of, in_edition, parts_of
+from cag_serve.knowledge.ranking import SURE
 from cag_serve.knowledge.retrieval import Found, Retriever
 from cag_serve.text.intent import stands_alone
 
@@ -33,7 +35,9 @@ def search(retriever: Retriever, request: Request) -> Evidence:
         parts += [f"{turn} {follow_up}" for turn in reversed(turns[:-1])]
     for part in parts:
         searches |= searched(part)
-    return Evidence(searches, retriever.room_for(access), edition)
+    best = next(iter(searches.values())).chunks[:SURE]
+    is_about_a_name = any(retriever.singles_out(name, best) for name in names_in(question))
+    return Evidence(searches, retriever.room_for(access), edition, is_about_a_name)
 
 
 def _edition(retriever: Retriever, request: Request, access: Access) -> str:

@@ -26,7 +26,7 @@ MARKERS = (
     "Only where you give no such answer, start with a tag, and keep the reply as general:\n"
     "[ASK] The need cannot be guessed: ask one question.\n"
     "[CHAT] Small talk, or a task about the chat itself: reply briefly.\n"
-    "[NONE] The pages offer nothing: say so, and give a way on.\n"
+    "[NONE] The pages offer nothing: say so without naming the thing, and give a way on.\n"
     "[HUMAN] The user wants a person: say how to reach one."
 )
 MANY_VERSIONS = "Say which version you describe, and do not mix what different versions say."

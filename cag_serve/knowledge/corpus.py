@@ -20,6 +20,9 @@ from cag_serve.text.words import index_terms
 Shelf = tuple[str, tuple[str, ...] | None]  # a collection, and the tenants who may read it
 Contents = dict[str, tuple[Chunk, Vectors | None]]  # by the chunk's id
 
+FEW_CHUNKS = 3
+RARE_SHARE = 0.02
+
 
 @dataclass(slots=True)
 class Update:
@@ -160,6 +163,10 @@ class Corpus:
     def collections(self, access: Access) -> list[str]:
         shelves = list(self._shelves)
         return sorted({name for name, tenants in shelves if access.allows(name, tenants)})
+
+    def is_rare(self, term: str) -> bool:
+        searcher = self._bm25.searcher()
+        return searcher.doc_freq("terms", term) <= max(FEW_CHUNKS, RARE_SHARE * searcher.num_docs)
 
     def rarity(self, terms: Iterable[str]) -> dict[str, float]:
         searcher = self._bm25.searcher()

@@ -88,6 +88,12 @@ class Retriever:
         needed = ANY_SCORE if now.best < floor else floor
         return [c for c, score in now.scores.items() if c.version > since and score >= needed]
 
+    def singles_out(self, name: str, chunks: Sequence[Chunk]) -> bool:
+        """Whether one of the chunks holds `name`, and few others do."""
+        terms = set(search_terms(name))
+        is_held = any(terms <= set(search_terms(chunk.passage)) for chunk in chunks)
+        return is_held and any(map(self._corpus.is_rare, terms))
+
     def room_for(self, access: Access) -> int:
         """The tokens that one question's passages may take."""
         size = math.log1p(self._corpus.size(access))
