@@ -2,8 +2,8 @@
 
 from cag_serve.agent.slots import names_in
 from cag_serve.knowledge.documents import Access, Chunk
-from cag_serve.knowledge.queries import in_edition
 from cag_serve.knowledge.retrieval import Found, Retriever
+from cag_serve.knowledge.versions import in_edition
 from cag_serve.text.words import search_terms, sentences, stem, words
 
 FOLLOWED = 2  # earlier chunks

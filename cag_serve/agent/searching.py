@@ -4,9 +4,10 @@ from cag_serve.agent.evidence import Evidence
 from cag_serve.agent.slots import names_in
 from cag_serve.core.request import Request, text_of
 from cag_serve.knowledge.documents import Access
-from cag_serve.knowledge.queries import QUERY_CHARACTERS, gist_of, in_edition, parts_of
+from cag_serve.knowledge.queries import QUERY_CHARACTERS, gist_of, parts_of
 from cag_serve.knowledge.ranking import SURE
 from cag_serve.knowledge.retrieval import Found, Retriever
+from cag_serve.knowledge.versions import in_edition
 from cag_serve.text.intent import stands_alone
 
 RECENT_TURNS = 3

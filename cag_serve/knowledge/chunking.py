@@ -21,13 +21,14 @@ _PARSER = MarkdownIt().disable("inline")
 _PLAIN_START = r"(?:- )?(?:[^\W\d]|\()"
 _NO_HEADING = re.compile(rf"^{_PLAIN_START}[^<>\r\n]*(?=\n\n{_PLAIN_START})", re.M)
 _ANCHOR = re.compile(r"\{\s*[#.:][^{}]*\}\s*$")
+_FENCED = re.compile(r"(^[ \t]*```.*?^[ \t]*```[^\n]*\n*)", re.M | re.S)
 _PARAGRAPH = re.compile(r"(?<=\n\n)")
 _SENTENCE = re.compile(r"(?<=[.?!]\s)|(?<=[。？！；])")
 _RULE = r"(?=[^\n]*\|)(?=[^\n]*-)[ \t:|-]+\n"  # under a table's header
 _LINE = re.compile(rf"(?<=\n)(?!{_RULE})")
 _WORD = re.compile(r"(?<=\s)")
 _CHARACTER = re.compile(r"(?<=.)")
-_BREAKS = (_PARAGRAPH, _SENTENCE, _LINE, _WORD, _CHARACTER)
+_BREAKS = (_FENCED, _PARAGRAPH, _SENTENCE, _LINE, _WORD, _CHARACTER)
 _TABLE = re.compile(rf"^(?P<head>(?=.*\|).+\n{_RULE})(?:(?=.*\|).+\n?)*+", re.M)
 
 
@@ -77,7 +78,7 @@ def _with_table_heads(body: str) -> Iterator[str]:
         if table and table.end("head") <= start and text.strip():
             yield table["head"][:CHUNK_BYTES] + text.strip()
         elif text.strip():
-            yield text.strip()
+            yield text.lstrip("\n").rstrip()  # a line of code keeps its indent
         start += len(text)
 
 

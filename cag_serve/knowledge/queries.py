@@ -30,11 +30,6 @@ def gist_of(message: str, room: int = QUERY_CHARACTERS) -> str:
     return " ".join(kept[place] for place in sorted(kept))
 
 
-def in_edition(query: str, edition: str) -> str:
-    """A query carries its versions, so that it finds the same pages when it is made again."""
-    return query if edition in query else f"{query} {edition}"
-
-
 def parts_of(message: str) -> list[str]:
     """The clauses that may each need a page of their own. The gist is not among them."""
     prose = [sentence for sentence in _by_promise(message) if _is_prose(sentence)]

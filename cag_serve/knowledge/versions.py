@@ -43,6 +43,11 @@ def spelled(numbers: Iterable[Number]) -> str:
     return " ".join("v" + ".".join(map(str, number)) for number in numbers)
 
 
+def in_edition(query: str, edition: str) -> str:
+    """A query carries its versions, so that it finds the same pages when it is made again."""
+    return f"{_MARKED.sub('', query)} {edition}" if edition else query
+
+
 def other_editions(question: str, versioned: list[Document]) -> set[str]:
     """The ids of the pages that are about another version than the question is.
 

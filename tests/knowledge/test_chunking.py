@@ -33,3 +33,13 @@ def test_front_matter_that_every_chunk_repeats_is_cut_short():
     content = Content("Text.", {"version": "9" * 50_000, "url": "https://a.example/refunds"})
     document = Revision.of("d", "file", content, {}).document
     assert (document.version, document.url) == ("9" * MAX_FIELD, "https://a.example/refunds")
+
+
+def test_code_that_fits_a_chunk_is_not_cut_and_longer_code_keeps_its_indents():
+    def code(functions):
+        body = "".join(f"    def f{n}():\n        return {n}\n\n" for n in range(functions))
+        return f"```python\nclass A:\n{body}```"
+
+    texts = [each.text for each in chunk(Document("d", "D"), f"{'Words. ' * 120}\n\n{code(20)}")]
+    assert texts[1:] == [code(20)]
+    assert chunk(Document("d", "D"), code(60))[1].text.startswith("    def ")
