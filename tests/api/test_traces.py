@@ -6,7 +6,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from cag_serve.api.traces import traced
 from cag_serve.core.errors import StartError
-from tests.api.test_forwarding import Echo
+from tests.api.hosted import Hosted
 from tests.harness import InThread, until
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
@@ -74,11 +74,11 @@ def test_without_an_endpoint_nothing_stands_before_the_application(monkeypatch):
 
 
 def test_the_upstream_joins_the_trace(serve, monkeypatch):
-    with Collector() as collector, Echo() as echo:
+    with Collector() as collector, Hosted() as hosted:
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{collector.port}")
         monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "20")
-        server = serve(model={"base_url": f"http://127.0.0.1:{echo.port}/v1"}, checker=False)
+        server = serve(model={"base_url": f"http://127.0.0.1:{hosted.port}/v1"}, checker=False)
         server.http("POST", "/v1/moderations", {}, traceparent=f"00-{TRACE}-{CALLER}-01")
         (span,) = until(lambda: collector.spans)
-    headers = echo.seen[0][-1]
+    headers = hosted.seen[0].headers
     assert headers["traceparent"] == f"00-{TRACE}-{span.span_id.hex()}-01"
