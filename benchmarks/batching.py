@@ -13,6 +13,7 @@ import json
 import statistics
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from cag_serve.core.device import torch_device
@@ -24,7 +25,8 @@ EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 STORED = 200
 EXCERPT = 200  # characters
-CHECKS = 5
+PASSAGE = 600
+CHECKS = 8
 
 
 def column(path, name):
@@ -102,34 +104,47 @@ async def lookups(args):
 
 
 async def check(args):
+    """Each stored answer is checked for one question, cold, and then for another."""
     from cag_serve.cli import settings_from
     from cag_serve.engines.base import complete
     from cag_serve.engines.loading import load_engine
-    from cag_serve.matching.checker import Enquiry, prompt_for
-    from cag_serve.matching.match import Shown
+    from cag_serve.matching.checker import Checker
+    from cag_serve.matching.prompt import Case
+    from cag_serve.store.counters import Counters
 
-    engine = load_engine(settings_from(args.config).model)
+    model = settings_from(args.config).model
+    engine = load_engine(model)
+    checker = Checker(engine, model.prices, Counters(None, time.time))
     log = args.data / "helpdesk/cards/log.jsonl"
-    rows = list(zip(column(log, "question"), column(log, "answer")))
+    asked = column(log, "question")
+    answers = list(dict.fromkeys(column(log, "answer")))
     pages = [page.read_text() for page in sorted(log.with_name("docs").glob("*.md"))]
-    seconds = {"check": [], "generation": []}
-    for n, (question, _) in enumerate(rows[: CHECKS + 1]):
-        others = rows[CHECKS + 1 + 3 * n :][:3]
-        shown = [Shown(written_for=asked, answer=answer) for asked, answer in others]
-        asking = Request(prompt_for(Enquiry(question, "default"), shown))
+    figures = defaultdict(list)
+
+    async def time_check(name, question, shown, passages=()):
+        read, cached = checker.prompt_tokens, checker.cached_tokens
+        case = Case(question, shown, "default", passages=passages)
+        seconds = (await checker.ask(case, "benchmark", None)).seconds
+        read, cached = checker.prompt_tokens - read, checker.cached_tokens - cached
+        figures[name].append((seconds, read - cached, read))
+
+    for n in range(CHECKS + 1):  # the first warms the engine up
+        first, second, third, fourth = asked[4 * n :][:4]
+        one, three = answers[4 * n :][:1], answers[4 * n + 1 :][:3]
+        await time_check("a check of 1 cold answer", first, one)
+        await time_check("a check of 1 warm answer", second, one)
+        await time_check("the same, with a new passage", third, one, [pages[n][:PASSAGE]])
+        await time_check("a check of 3 cold answers", first, three)
+        await time_check("a check of 3 warm answers", second, three)
         documents = "\n\n".join((pages * 2)[n : n + 3])
-        requests = {
-            "check": engine.asking_for_letters(asking, "YN", len(shown)),
-            "generation": Request.asking(f"{documents}\n\n{question}", max_tokens=128),
-        }
-        for name, request in requests.items():
-            began = time.perf_counter()
-            await complete(engine, request)
-            seconds[name].append(time.perf_counter() - began)
-    checking, generating = (1000 * statistics.median(each[1:]) for each in seconds.values())
-    print(
-        f"{engine.name}: a check of 3 answers {checking:.0f} ms, a generation {generating:.0f} ms"
-    )
+        began = time.perf_counter()
+        request = Request.asking(f"{documents}\n\n{fourth}", max_tokens=128)
+        _, usage = await complete(engine, request)
+        figures["a generation"].append((time.perf_counter() - began, usage.total, usage.total))
+    for name, (_, *rows) in figures.items():
+        seconds, computed, read = zip(*rows)
+        tokens = f"{statistics.mean(computed):.0f} of {statistics.mean(read):.0f} tokens computed"
+        print(f"{name}: {1000 * statistics.median(seconds):.0f} ms, {tokens}")
     await engine.close()
 
 
