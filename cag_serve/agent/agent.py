@@ -76,6 +76,7 @@ class Agent:
         if not opening and markers.kinds:
             grounding.kind = self._kind_of(said, markers)
             grounding.answered = grounding.kind not in ("none", "handover")
+            grounding.handover = None if grounding.answered else self._settings.handover
         if chunks:
             await self._pool.run(_note_use, said, chunks, evidence, grounding, opening)
 

@@ -34,7 +34,7 @@ class FreshPlans:
         self._executor = executor
         self._cache = cache
         self._knowledge = knowledge
-        self._repairs: TTLCache[tuple[str, ...], Plan] = TTLCache(
+        self._repairs: TTLCache[tuple[object, ...], Plan] = TTLCache(
             REMEMBERED_REPAIRS, settings.plan_ttl, clock
         )
 
@@ -56,7 +56,7 @@ class FreshPlans:
         request = attempt.request
         step = failed.step
         what = "failed" if failed.error else "found nothing"
-        key = (request.tenant, request.question, step.call, what)
+        key = (request.tenant, request.collections, request.question, step.call, what)
         plan = None if request.controls.fresh_plan else self._repairs.get(key)
         if not plan or not attempt.can_repeat(plan):
             failure = f"Step {step.id} ({step.tool}) of an earlier plan {what}. Try another way."

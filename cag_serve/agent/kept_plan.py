@@ -25,6 +25,7 @@ class KeptPlan:
     versions: dict[str, str]  # of the tools that it uses, and of those that the planner passed over
     successes: int = 1
     failures: int = 0
+    collections: list[str] | None = None  # that its request was held to
 
     @classmethod
     def from_row(cls, row: Row[Any]) -> "KeptPlan":
@@ -44,6 +45,7 @@ class KeptPlan:
             "versions": self.versions,
             "successes": self.successes,
             "failures": self.failures,
+            "collections": self.collections,
         }
 
     def holds_with(self, tools: Mapping[str, Tool]) -> bool:

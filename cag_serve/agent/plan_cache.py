@@ -102,7 +102,9 @@ class PlanCache:
         return list(self._kept[attempt.request.tenant].values())
 
     def _usable(self, kept: KeptPlan, attempt: Attempt) -> bool:
-        return self._clock() - kept.created < self._ttl and kept.holds_with(attempt.tools)
+        is_recent = self._clock() - kept.created < self._ttl
+        is_theirs = kept.collections == _collections_of(attempt)
+        return is_recent and is_theirs and kept.holds_with(attempt.tools)
 
     def _similar(
         self, questions: VectorIndex[KeptPlan], slots: Slots, tenant: str
@@ -137,6 +139,7 @@ class PlanCache:
         user = attempt.request.pseudonyms
         versions = versions_for(template.steps, attempt.tools)
         kept = KeptPlan(new_id(), tenant, user, self._clock(), question, template, versions)
+        kept.collections = _collections_of(attempt)
         self._store.insert(
             plans, id=kept.id, tenant=tenant, user=user, created=kept.created, details=kept.details
         )
@@ -173,3 +176,8 @@ class PlanCache:
     def _forget(self, kept: KeptPlan) -> None:
         del self._kept[kept.tenant][kept.id]
         self._questions[kept.tenant].remove(kept)
+
+
+def _collections_of(attempt: Attempt) -> list[str] | None:
+    collections = attempt.request.collections
+    return None if collections is None else sorted(collections)

@@ -21,7 +21,7 @@ from cag_serve.agent.results import RememberedResults
 from cag_serve.agent.reuse import PlanReuse
 from cag_serve.agent.slots import slots_of
 from cag_serve.agent.templates import LIBRARY, load_templates
-from cag_serve.agent.tools import SEARCH, added_tools, load_tools
+from cag_serve.agent.tools import BUILT_IN, SEARCH, added_tools, load_tools
 from cag_serve.core import extras
 from cag_serve.core.reply import Grounding
 from cag_serve.core.request import Request
@@ -124,7 +124,8 @@ class Planning:
     def _attempt(
         self, request: Request, evidence: Evidence, report: Callable[[str], None]
     ) -> Attempt:
-        tools = dict(self.tools)
+        names = self.tools.keys() & BUILT_IN if request.without_tools else self.tools
+        tools = {name: tool for name, tool in self.tools.items() if name in names}
         may_search = self._knowledge.in_use and request.collections != ()
         if not may_search and not request.actions:
             tools.pop(SEARCH.name, None)

@@ -53,9 +53,8 @@ class Gate:
         self._webhook_secret = settings.knowledge.webhook_secret()
         self._callers = Callers(settings.auth, service.keys)
         self._rates = Rates()
-        has_tools = bool(settings.agent.tools or settings.agent.mcp)
         self._public = public.PublicRules(
-            settings.auth.public, service.knowledge, self._rates, has_tools
+            settings.auth.public, service.knowledge, self._rates, service.planning
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

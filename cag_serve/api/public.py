@@ -7,6 +7,8 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request as Http
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from cag_serve.agent.planning import Planning
+from cag_serve.agent.tools import added_tools
 from cag_serve.api.callers import Caller
 from cag_serve.api.errors import ApiError
 from cag_serve.api.rates import Rates
@@ -28,7 +30,7 @@ class PublicRules:
     limits: PublicLimits
     knowledge: KnowledgeBase
     rates: Rates
-    has_tools: bool  # if the server has none, visitors share answers with the tenant's other keys
+    planning: Planning
 
     def admit(self, caller: Caller, http: Http) -> None:
         """Before the body is read."""
@@ -60,7 +62,8 @@ class PublicRules:
             [{"role": turn["role"], "content": text_of(turn)[:longest]} for turn in turns],
             request.tenant,
             collections=request.collections,
-            without_tools=self.has_tools,
+            # Where there are none, visitors share answers with the tenant's other keys.
+            without_tools=bool(added_tools(self.planning.tools)),
             max_tokens=min(request.max_tokens or self.limits.max_tokens, self.limits.max_tokens),
             stream=request.stream,
             controls=Controls(

@@ -78,6 +78,7 @@ def cag_object(outcome: Outcome) -> dict[str, Any]:
     trace = grounding.trace if outcome.cache in ("miss", "bypass") else None
     optional = {
         "advice": outcome.reason and advice_on(outcome.reason),
+        "handover": grounding.handover,
         "draft": grounding.draft,
         "stale": outcome.stale,
         "expired": outcome.expired,

@@ -28,6 +28,7 @@ class Grounding:
     without_documents: bool = False  # there were none, so the first to arrive outdates it
     answered: bool = True
     kind: Kind = "answer"
+    handover: str | None = None  # how to reach a person, if it is not answered
     draft: bool = False
     lifetime: float | None = None
     plan: str | None = None

@@ -4,6 +4,7 @@ import re
 from itertools import count
 
 import pytest
+from aiohttp import web
 
 from tests.dashboard.conftest import browser, page  # noqa: F401
 from tests.harness import Server, Upstream, last_message, scripted
@@ -12,9 +13,19 @@ PAGES = {
     "help/refunds.md": "# Refunds\n\nA refund reaches your account within 14 days of the return.",
     "staff/refunds.md": "# Refunds for staff\n\nA refund is approved with the override code 4711.",
 }
+HANDOVER = "Write to help@shop.example."
 PRICES = {"input": 0, "output": 100_000}  # a word costs 0.10
 CAPPED = [f"capped-{number}" for number in range(10)]  # each may spend 1.00 a day
 _numbers = count()
+
+
+class WithOtherRoutes(Upstream):
+    async def handle(self, request):
+        if request.path.endswith("/audio/speech"):
+            return web.Response(body=b"sound", content_type="audio/mpeg")
+        if request.path.endswith("/rerank"):
+            return web.json_response({"usage": {"prompt_tokens": 5, "completion_tokens": 2}})
+        return await super().handle(request)
 
 
 def repeat_the_facts(body):
@@ -30,13 +41,13 @@ def pair(tmp_path_factory):
         (folder / name).parent.mkdir()
         (folder / name).write_text(text)
     limits = {name: {"spend_per_day": 1} for name in CAPPED} | {"slow": {"requests_per_minute": 6}}
-    with Upstream() as upstream:
+    with WithOtherRoutes() as upstream:
         args = scripted(
             upstream,
             data_dir=folder / "data",
             auth={"keys": [{"key": "root", "admin": True}], "limits": limits},
-            knowledge={"sources": [folder / "help", folder / "staff"]},
-            model={"prices": PRICES},
+            knowledge={"sources": [folder / "help", folder / "staff"], "handover": HANDOVER},
+            model={"prices": PRICES, "others": ["voice"]},
             checker={"qualify": False, "prices": {"input": 0, "output": 0}},
             cache={"audit_rate": 0},
         )

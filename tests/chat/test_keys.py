@@ -1,9 +1,11 @@
+import json
 import time
 
 import pytest
 
+from cag_serve.agent.tools import Tool, one_text
 from cag_serve.store.changelog import ChangeLog
-from tests.harness import until
+from tests.harness import last_message, until
 
 CHAT = "/v1/chat/completions"
 QUESTION = "How long does a refund take?"
@@ -149,7 +151,7 @@ def test_a_public_key_only_asks_the_documents(first, make_key, model):
     asking(first, key, {"user": "ann", "max_tokens": 100_000}, Origin=SITE)
     assert "user" not in model.calls[0] and model.calls[0]["max_tokens"] == 2048
     again = asking(first, key, Origin=SITE, Cache_Control="no-cache")
-    assert again[1]["cag"]["cache"] == "exact"
+    assert again[1]["cag"]["cache"] == first.ask(QUESTION, key=make_key()["key"]).cache == "exact"
 
 
 def test_each_visitor_has_a_rate_of_their_own(first, make_key):
@@ -186,3 +188,31 @@ def test_a_comment_on_an_answer_that_was_not_stored_is_kept(first, make_key, mod
     assert (item["question"], item["kind"], item["entry_id"]) == (QUESTION, "comment", None)
     first.call("POST", "/cag/erase", {"tenant": tenant, "user": "ann"})
     until(lambda: not first.call("GET", f"/cag/review?tenant={tenant}")["data"])
+
+
+def test_a_plan_stays_with_its_collections(first, make_key, model):
+    plan = {"steps": [{"id": "s1", "tool": "calculator", "arguments": {"expression": "17 * 23"}}]}
+    model.answer = lambda body: json.dumps(plan) if "response_format" in body else "It is 391."
+    staff, customer = make_key()["key"], make_key(collections=["help"])["key"]
+    asked = [
+        first.ask("What is 17 * 23?", key=key, seed=seed)
+        for seed, key in enumerate((staff, staff, customer))
+    ]
+    assert [each.cag["plan"] for each in asked] == ["generated", "cached", "generated"]
+
+
+def test_a_visitor_gets_nothing_from_the_servers_tools(rag, upstream):
+    server = rag()
+    terms = {"read_only": True, "caller_independent": True}
+    stock = Tool("stock", "Counts the stock.", one_text("item"), lambda *_: "9 boxes", **terms)
+    server.service.planning.tools["stock"] = stock
+    plan = {"steps": [{"id": "s1", "tool": "stock", "arguments": {"item": "tea"}}]}
+    upstream.answer = lambda body: (
+        json.dumps(plan) if "response_format" in body else last_message(body)
+    )
+    question = "How much tea is in stock?"
+    assert "9 boxes" in server.ask(question).text
+    key = server.call("POST", "/cag/keys", {"tenant": "default", "origins": [SITE]})
+    body = {"messages": [{"role": "user", "content": question}]}
+    status, reply, _ = asking(server, key, body, Origin=SITE)
+    assert status == 200 and "9 boxes" not in str(reply)

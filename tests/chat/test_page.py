@@ -64,6 +64,16 @@ def test_a_visitor_asks_and_comments_by_keyboard_alone(page, embed, model, first
     assert QUESTION in str(model.calls[1]["messages"])
 
 
+@pytest.mark.parametrize("said", ["[NONE] I do not know.", "[HUMAN] Write to help@shop.example."])
+def test_a_visitor_who_gets_no_answer_is_told_once_how_to_reach_a_person(page, embed, model, said):
+    model.answer = lambda body: said
+    embed()
+    answer = ask(page, "Who can tell me where my parcel is?")
+    contact = answer.get_by_label("Talk to a person").get_by_role("link")
+    expect(contact).to_have_attribute("href", "mailto:help@shop.example")
+    assert answer.inner_text().count("help@") == 1
+
+
 def test_a_revoked_key_ends_the_chat(page, embed, first):
     key = embed()
     expect(ask(page, QUESTION).get_by_label("Helpful", exact=True)).to_be_visible()

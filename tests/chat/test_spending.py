@@ -90,9 +90,26 @@ def test_an_abandoned_stream_is_paid_for(first, capped, model):
 
 
 def test_a_call_that_the_upstream_refuses_costs_nothing(first, capped):
-    assert first.http("POST", "/v1/images/generations", {"n": 30}, capped["key"])[0] in (403, 404)
+    images = {"model": "voice", "n": 30}
+    assert "No such route" in str(
+        first.http("POST", "/v1/images/generations", images, capped["key"])
+    )
     first.call("POST", CHAT, chat("Name a moth."), key=capped["key"])
     assert spent(first, capped) == pytest.approx(0.4)
+
+
+def test_forwarded_calls_are_paid_for(first, capped):
+    for route in ("rerank", "audio/speech"):
+        first.call("POST", f"/v1/{route}", {"model": "voice"}, key=capped["key"])
+    until(lambda: spent(first, capped) == pytest.approx(0.2 + 0.05))
+
+
+def test_a_rate_counts_generations(first, make_key):
+    key = make_key(tenant="slow")["key"]
+    status, reply, headers = first.http("POST", CHAT, chat("Name a cat.", n=7), key)
+    assert status == 429 and headers["X-Should-Retry"] == "false" and "7" in str(reply)
+    assert first.http("POST", CHAT, chat("Name a cat.", n=3), key)[0] == 200
+    assert first.http("POST", CHAT, chat("Name a dog.", n=5), key)[0] == 429
 
 
 def test_a_keys_own_budget_leaves_its_tenant_alone(first, second, make_key, model):

@@ -28,7 +28,7 @@ function answerOf(turn, { words, server, save }) {
   const isAnAnswer = (kind ?? "answer") === "answer" && answered;
   const shown = items.filter((_, index) => cited.has(index + 1) || (isAnAnswer && !cited.size));
   fill(shelf, el("summary", words.sources), el("ol", shown));
-  return [text, handoverOf(turn, text, words), shown.length > 0 && shelf, thumbsOf(turn, words, server, save)];
+  return [withHandover(text, turn, words), shown.length > 0 && shelf, thumbsOf(turn, words, server, save)];
 }
 
 function sourceItem({ title, section, page, url, snippet = "" }, number, words) {
@@ -41,10 +41,10 @@ function sourceItem({ title, section, page, url, snippet = "" }, number, words) 
 }
 
 /** If the answer has given the contact in the same words, it is the answer that stands out. */
-function handoverOf({ answer, cag }, text, words) {
-  const isUnsaid = cag.handover && !answer.includes(cag.handover);
-  if (!cag.handover && cag.kind !== "handover") return null;
-  return el("section.handover", { ariaLabel: words.handover }, el("strong", words.handover), isUnsaid ? markdown(cag.handover) : text);
+function withHandover(text, { answer, cag }, words) {
+  const boxed = (contact) => el("section.handover", { ariaLabel: words.handover }, el("strong", words.handover), contact);
+  if (cag.handover) return answer.includes(cag.handover) ? boxed(text) : [text, boxed(markdown(cag.handover))];
+  return cag.kind === "handover" ? boxed(text) : text;
 }
 
 function thumbsOf(turn, words, server, save) {
