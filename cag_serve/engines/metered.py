@@ -14,13 +14,12 @@ from cag_serve.core.request import Request, attachments_of, text_of
 from cag_serve.core.shares import NO_TENANT, working_for
 from cag_serve.engines.absent import AbsentEngine
 from cag_serve.engines.base import Engine, Forwarder, RawResponse
+from cag_serve.engines.upstream.usage import tokens_in
 from cag_serve.settings.access import AuthSettings
 from cag_serve.settings.model import ModelSettings
 from cag_serve.store.spending import Call, Spending
 
-# For estimates, until a model has said what it used.
-BYTES_A_TOKEN = 4
-TOKENS_AN_ATTACHMENT = 1500
+TOKENS_AN_ATTACHMENT = 1500  # an estimate, until the model has said what it used
 MEDIA_ROUTES = ("audio/", "images/")  # whose prices are not those of the model's tokens
 
 
@@ -73,7 +72,7 @@ class MeteredEngine:
             async with aclosing(self._engine.generate(request)) as deltas:
                 async for delta in deltas:
                     usage += delta.usage or Usage()
-                    written += _tokens_in(delta)
+                    written += _written_in(delta)
                     call.cost = prices.paid_for(usage if usage.total else Usage(read, written))
                     yield delta
         except ModelFailed as failure:
@@ -97,7 +96,7 @@ class MeteredUpstream(MeteredEngine):
         prices = self._model.prices
         is_media = route.startswith(MEDIA_ROUTES)
         flat = self._meter.auth.media_price * _items_asked(body)
-        estimate = flat if is_media else prices.of(_tokens(body), self._model.max_tokens)
+        estimate = flat if is_media else prices.of(tokens_in(len(body)), self._model.max_tokens)
         try:
             await spending.hold(call, estimate)
             call.cost = estimate
@@ -123,16 +122,12 @@ def _prompt_tokens(request: Request) -> int:
     texts = [text_of(message) for message in request.messages]
     attachments = sum(len(attachments_of(message)) for message in request.messages)
     sent = orjson.dumps([texts, request.options.get("tools")])
-    return _tokens(sent) + attachments * TOKENS_AN_ATTACHMENT
+    return tokens_in(len(sent)) + attachments * TOKENS_AN_ATTACHMENT
 
 
-def _tokens_in(delta: Delta) -> int:
+def _written_in(delta: Delta) -> int:
     others = delta.tool_calls or delta.extra
-    return _tokens(delta.text.encode() + (orjson.dumps(others) if others else b""))
-
-
-def _tokens(text: bytes) -> int:
-    return -(-len(text) // BYTES_A_TOKEN)
+    return tokens_in(len(delta.text.encode()) + (len(orjson.dumps(others)) if others else 0))
 
 
 def _items_asked(body: bytes) -> int:

@@ -48,7 +48,7 @@ def pair(tmp_path_factory):
             auth={"keys": [{"key": "root", "admin": True}], "limits": limits},
             knowledge={"sources": [folder / "help", folder / "staff"], "handover": HANDOVER},
             model={"prices": PRICES, "others": ["voice"]},
-            checker={"qualify": False, "prices": {"input": 0, "output": 0}},
+            checker={"qualify": False},
             cache={"audit_rate": 0},
         )
         with Server(args) as first, Server(args) as second:

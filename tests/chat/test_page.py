@@ -89,7 +89,7 @@ def test_a_key_for_another_site_gets_no_answer(page, embed, model):
 
 
 def test_a_spent_budget_still_serves_stored_answers(page, embed, first, shop):
-    key = embed(spend_per_day=0.1)
+    key = embed(spend_per_day=0.45)  # an answer, and most of its first check
     body = {"messages": [{"role": "user", "content": QUESTION}]}
     for _ in ("generated", "checked"):  # on the other replica
         first.http("POST", "/v1/chat/completions", body, key["key"], Origin=shop.origin)

@@ -36,7 +36,7 @@ def test_a_budget_spans_replicas_spares_hits_and_returns_each_day(
     first.call("POST", CHAT, chat("What is a wombat?"), key=key)
     second.call("POST", CHAT, chat("Name a river.", seed=1), key=key)
     first.call("POST", CHAT, chat("Who wrote Emma?", seed=2), key=key)
-    assert spent(second, capped) == pytest.approx(1.2)
+    assert spent(second, capped) == pytest.approx(3 * 0.4 + 0.1)  # and one check
 
     made = len(model.purposes)
     for server in (second, first):
