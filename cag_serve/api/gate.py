@@ -53,9 +53,11 @@ class Gate:
         self._webhook_secret = settings.knowledge.webhook_secret()
         self._callers = Callers(settings.auth, service.keys)
         self._rates = Rates()
-        self._public = public.PublicRules(
-            settings.auth.public, service.knowledge, self._rates, service.planning
-        )
+        limits = settings.auth.public
+        if service.engine.is_local:  # whose own, lower default a public request must not raise
+            most = min(limits.max_tokens, settings.model.max_tokens)
+            limits = limits.model_copy(update={"max_tokens": most})
+        self._public = public.PublicRules(limits, service.knowledge, self._rates, service.planning)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
