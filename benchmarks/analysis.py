@@ -65,8 +65,18 @@ def by_topic(path):
     return Log(shuffled([{name: row[name] for name in FIELDS} for row in lines(path)]))
 
 
+def pairs(path, count):
+    """Each question with its rewording, if the two mean the same."""
+    rows = [
+        Row(pair[side], label=str(number) if pair["same"] else pair[side])
+        for number, pair in enumerate(lines(path)[:count])
+        for side in "ab"
+    ]
+    return log_of(with_answers(shuffled(rows)))
+
+
 def logs(data, scratch):
-    """The constants were chosen on the first five kinds, and not on the last three."""
+    """The constants were chosen on the first five kinds, and not on the others."""
     return {
         "Help desk on cards": helpdesk(data, "cards"),
         "BANKING77": labelled(data / "banking77.jsonl", 600),
@@ -76,6 +86,7 @@ def logs(data, scratch):
         "Help desk on transfers": helpdesk(data, "transfers"),
         "FastAPI's users": by_topic(data / "fastapi_questions.jsonl"),
         "Order numbers": log_of(orders(300)),
+        "GPTCache's pairs": pairs(data / "gptcache_mock.jsonl", 200),
     }
 
 
