@@ -83,6 +83,10 @@ def report(
     Console(width=100).print(table)
     print(f"{len(rows)} requests. Audits count as generations. The plot is in {picture}.")
     print(_about_the_checker(stand_in, replayed.statistics))
+    if not all(row.label for row in rows):
+        print(
+            "Without labels, wrong hits are only estimated. `cag-serve eval` has a model grade them."
+        )
 
 
 def _about_the_checker(stand_in: StandIn, statistics: dict[str, Any]) -> str:
@@ -90,7 +94,7 @@ def _about_the_checker(stand_in: StandIn, statistics: dict[str, Any]) -> str:
     if not checker["on"]:
         return (
             f"No checker was used: {checker['finding']}."
-            if checker["finding"]
+            if checker["model"] and checker["finding"]
             else "No checker was used."
         )
     who = "The labels stood in for the checker" if stand_in is StandIn.labels else checker["model"]
