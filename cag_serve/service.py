@@ -109,7 +109,7 @@ class Service:
         self.workers = Workers()
         self.store = Store(settings.database)
         self.changes = ChangeLog(self.store)
-        self.counters = Counters(self.store, clock)
+        self.counters = Counters(self.store, clock, settings.cache.shadow)
         self.embedder = embedder or models.load_embedder(settings)
         self.spending = Spending(self.store, clock)
         self.keys = Keys(self.store, self.changes, clock)
@@ -308,7 +308,9 @@ class Service:
             UsageLog(self.counters),
         )
         is_recording = settings.cache.recent_requests > 0
-        self.recorder = Recorder(is_recording, self.store, self.knowledge, self.clock)
+        self.recorder = Recorder(
+            is_recording, settings.cache.shadow, self.store, self.knowledge, self.clock
+        )
         self.router = Router(
             settings.cache, self.cache, self.coherency, self.knowledge, self.engine, self.recorder
         )

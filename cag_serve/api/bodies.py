@@ -77,6 +77,7 @@ class KeyBody(Closed):
 
 class VerdictBody(Closed):
     correct: bool
+    incomplete: bool = Field(default=False, description="Right, but the question needs more.")
 
 
 class PinningBody(Closed):

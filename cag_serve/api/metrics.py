@@ -21,6 +21,7 @@ from cag_serve.store.counters import BUCKETS
 
 COUNTERS = {
     "requests": ("Requests, by how they were answered.", ["cache", "intent"]),
+    "failed": ("Requests that got an error instead of an answer.", []),
     "misses": ("Requests that were generated, by why.", ["reason"]),
     "not_stored": ("Answers that were not stored, by why.", ["reason"]),
     "semantic_hits": ("Semantic hits, free or checked.", ["kind"]),
@@ -29,7 +30,7 @@ COUNTERS = {
     "upstream_failures": ("Calls to an upstream that failed.", ["model", "kind"]),
     "money_spent": ("Money spent, at the configured prices.", ["purpose"]),
     "tokens_spent": ("Tokens generated and read.", ["purpose"]),
-    "audits": ("Hits checked against a fresh answer.", ["cache", "verdict"]),
+    "audits": ("Hits that were graded.", ["cache", "verdict"]),
     "would_hit": ("Requests that shadow mode would have served.", ["cache"]),
     "fidelity": ("Hits, by how they were delivered.", ["mode"]),
     "drift": ("Hits on which the decoder left the stored text.", []),
@@ -57,7 +58,9 @@ async def exposition(statistics: Statistics, table: EntryTable, load: Load) -> b
     if load.changes.is_current:
         with suppress(DatabaseDown):
             totals = await statistics.totals()
-            text += generate_latest(_Snapshot(totals, statistics.measured_error(), table))
+            has_checker = statistics.checker_standing()["working"]
+            snapshot = _Snapshot(totals, statistics.measured_error(), table, has_checker)
+            text += generate_latest(snapshot)
     return text
 
 
@@ -81,6 +84,7 @@ class _Snapshot:
     totals: Totals
     error: dict[str, Any]
     table: EntryTable
+    has_checker: bool
 
     def collect(self) -> Iterator[Metric]:
         for family, (meaning, labels) in COUNTERS.items():
@@ -99,6 +103,7 @@ class _Snapshot:
         yield stages
 
         error = self.error
+        fresh = error["fresh_answers"]
         table = self.table
         gauges = {
             "tokens_saved": (
@@ -112,6 +117,13 @@ class _Snapshot:
             "error_rate": ("Audited semantic hits that were wrong.", error["rate"] or 0),
             "error_rate_low": ("Its 95% interval's low end.", error["interval"][0]),
             "error_rate_high": ("Its 95% interval's high end.", error["interval"][1]),
+            "incomplete_rate": (
+                "Those that were right but incomplete.",
+                _share(error, "incomplete"),
+            ),
+            "fresh_error_rate": ("Graded fresh answers that were wrong.", _share(fresh, "wrong")),
+            "fresh_incomplete_rate": ("Those that were incomplete.", _share(fresh, "incomplete")),
+            "checker_working": ("Whether there is a checker that works.", self.has_checker),
             "error_budget": ("cache.error_budget.", error["budget"]),
             "entries": ("Entries.", len(table.entries)),
             "wordings": ("Wordings.", len(table.wordings)),
@@ -119,3 +131,7 @@ class _Snapshot:
         }
         for name, (meaning, value) in gauges.items():
             yield GaugeMetricFamily(f"cag_{name}", meaning, value)
+
+
+def _share(sampled: dict[str, Any], grade: str) -> float:
+    return float(sampled[grade] / max(sampled["audits"], 1))

@@ -14,7 +14,7 @@ from cag_serve.operating.requests import RecentRequests
 from cag_serve.operating.spot_checks import SpotChecks
 from cag_serve.serving.explanations import Explanations
 
-Ending = Literal["exact", "semantic", "miss", "bypass", "failed"]
+Ending = Literal["exact", "semantic", "partial", "miss", "bypass", "failed"]
 
 
 def request_routes(
@@ -58,7 +58,8 @@ def request_routes(
     @router.post("/spot-checks/{id}")
     async def judge_hit(id: str, http: Http) -> Response:
         body = await read_body(http, VerdictBody)
-        await spot_checks.judge(parse_id(id), body.correct)
+        agreed = None if body.correct and body.incomplete else body.correct
+        await spot_checks.judge(parse_id(id), agreed)
         return json_response({"recorded": True})
 
     return router

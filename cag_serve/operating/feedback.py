@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, select
+from sqlalchemy import select
 
 from cag_serve.cache.archive.archive import Archive
 from cag_serve.cache.hits import Hits
@@ -21,9 +21,15 @@ from cag_serve.store.changelog import POLL, ChangeLog
 from cag_serve.store.store import Store
 
 
+class HitRecord(NamedTuple):
+    id: int
+    user: str | None
+    details: dict[str, Any]  # with its question and scope
+
+
 class Served(NamedTuple):
     wording: Wording
-    hit: Row[Any] | None  # only a semantic hit has one
+    hit: HitRecord | None  # only a semantic hit has one
 
 
 @dataclass(eq=False)
@@ -51,13 +57,13 @@ class Feedback:
             await self.changes.catch_up()
             rows = await self.store.rows(select(schema.hits).where(schema.hits.c.id == hit_id))
             await self.archive.recall_named(wording_id)
-            hit = rows[0] if rows else None
+            hit = HitRecord(hit_id, rows[0].user, rows[0].details) if rows else None
             wording = self.table.wordings.get(wording_id) or await self._heir(completion_id, hit)
             if wording and (hit or not hit_id):
                 return Served(wording, hit)
         return None
 
-    async def _heir(self, completion_id: str, hit: Row[Any] | None) -> Wording | None:
+    async def _heir(self, completion_id: str, hit: HitRecord | None) -> Wording | None:
         """Where the answer has been generated again since, and reads as it did."""
         record = select(schema.requests).where(schema.requests.c.id == serial_of(completion_id))
         rows = await self.store.rows(record)
@@ -75,7 +81,8 @@ class Feedback:
                 return heir
         return None
 
-    async def rate(self, found: Served, correct: bool, kind: str) -> None:
+    async def rate(self, found: Served, agreed: bool | None, kind: str) -> None:
+        """`agreed` is None for an answer that is right but incomplete."""
         wording, hit = found
         served = wording.entry.pinned or wording
         answer = await self.table.answers.get(served)
@@ -86,11 +93,11 @@ class Feedback:
 
         # A spot check always counts: the hits that users choose to rate are not like the rest.
         if kind == SPOT_CHECK or not (hit and hit.details.get("rated")):
-            label = Label(kind, correct, [1] if hit else [], candidate=served.id)
+            label = Label(kind, agreed, [1] if hit else [], candidate=served.id)
             self.labels.add(served.entry.tenant, label, shown, user)
         if hit:
             self.store.update(schema.hits, hit.id, details=hit.details | {"rated": True})
-        if not correct:
+        if agreed is False:
             id = hit.id if hit else item_id(wording, "feedback")
             self.review.add(id, kind, shown, scope, user, served, answer=answer and answer.text)
             self.hits.stop(question, scope, user, served)

@@ -124,7 +124,7 @@ class Fixes:
 
     def _checker(self) -> Iterator[Fix]:
         standing = self.statistics.checker_standing()
-        if standing["exam"] in ("failed", "waiting") and standing["finding"]:
+        if standing["cause"] not in (None, "off", "sitting"):
             yield Fix("checker", standing["model"], 1, details={"why": standing["finding"]})
         for tenant in standing["too_dear_for"]:
             why = {"why": "a check costs as much as an answer"}

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from cag_serve.knowledge.invalidation import Invalidation
+from cag_serve.matching.calibration import TRIALS_TO_RESUME
 from cag_serve.operating.statistics import HIT_TIERS, TIERS, Statistics, Totals
 from cag_serve.operating.verdict import samples_needed
 from cag_serve.store.counters import HOUR, HOURS_A_DAY, HOURS_KEPT_APART, Name
 
-VERDICTS = ("right", "wrong", "undecided")
+VERDICTS = ("right", "incomplete", "wrong", "undecided")
 
 
 @dataclass(eq=False)
@@ -30,7 +31,10 @@ class Overview:
         steps: defaultdict[int, list[dict[Name, float]]] = defaultdict(list)
         for hour, values in by_hour.items():
             steps[hour // step * step].append(values)
-        totals = Totals.summing(by_hour.values())
+        is_shadow = settings.cache.shadow
+        both = Totals.summing(by_hour.values())
+        totals = both.of_mode(is_shadow)
+        other = both.of_mode(not is_shadow)
         tokens = int(totals.of("tokens_saved"))
         return _figures(totals) | {
             "tenant": tenant,
@@ -39,16 +43,17 @@ class Overview:
             "currency": settings.dashboard.currency,
             "prices_are_assumed": "prices" not in settings.model.model_fields_set,
             "shadow_is_on": settings.cache.shadow,
+            "other_mode": {"requests": _requests(other), "net": other.net_saving("money")},
             "semantic_is_on": settings.cache.semantic,
             "error": self._error(tenant),
             "checker": statistics.checker_standing(),
             "tokens": {"saved": tokens, "spent": tokens - int(totals.net_saving("tokens"))},
             "seconds_saved": totals.of("seconds_saved"),
             "latency": {stage: totals.latency(stage) for stage in totals.by_label("seconds")},
-            "miss_reasons": totals.counts("misses"),
+            "miss_reasons": _would_miss(totals) if is_shadow else totals.counts("misses"),
             "scope_splits": totals.counts("splits"),
             "series": [
-                {"start": start * HOUR} | _figures(Totals.summing(steps[start]))
+                {"start": start * HOUR} | _figures(Totals.summing(steps[start]).of_mode(is_shadow))
                 for start in range(first, last + 1, step)
             ],
             "tenants": [] if tenant else await self._by_tenant(first),
@@ -66,8 +71,10 @@ class Overview:
             await self.statistics.counters.forget(tenant)
 
     async def _by_tenant(self, since: int) -> list[dict[str, Any]]:
+        is_shadow = self.statistics.settings.cache.shadow
         rows = [
-            {"tenant": tenant, "error": self.statistics.error_of(tenant)} | _figures(Totals(values))
+            {"tenant": tenant, "error": self.statistics.error_of(tenant)}
+            | _figures(Totals(values).of_mode(is_shadow))
             for tenant, values in (await self.statistics.counters.by_tenant(since)).items()
         ]
         return sorted(rows, key=lambda row: (-row["requests"], row["tenant"]))
@@ -75,13 +82,30 @@ class Overview:
     def _error(self, tenant: str | None) -> dict[str, Any]:
         statistics = self.statistics
         budget = statistics.settings.cache.error_budget
-        tenants = [name for name in statistics.labels.tenants if tenant in (None, name)]
+        held = {
+            name: calibration.clean_trials
+            for name, calibration in statistics.labels.tenants.items()
+            if tenant in (None, name) and calibration.is_over_budget
+        }
         return statistics.error_of(tenant) | {
             "budget": budget,
             "needed": samples_needed(budget),
             "is_audited": statistics.settings.cache.audit_rate > 0,
-            "stopped": [name for name in tenants if statistics.labels.tenants[name].is_over_budget],
+            "stopped": list(held),
+            "trials_passed": held,
+            "trials_needed": TRIALS_TO_RESUME,
         }
+
+
+def _requests(totals: Totals) -> int:
+    return sum(totals.counts("requests").values())
+
+
+def _would_miss(totals: Totals) -> dict[str, int]:
+    reasons = totals.counts("would_miss")
+    told = sum(reasons.values()) + sum(totals.counts("would_hit").values())
+    untold = _requests(totals) - told
+    return reasons | ({"its check was not made, or not yet": untold} if untold > 0 else {})
 
 
 def _figures(totals: Totals) -> dict[str, Any]:
@@ -90,11 +114,13 @@ def _figures(totals: Totals) -> dict[str, Any]:
     spent = totals.by_label("money_spent")
     paid = spent.pop("miss", 0)
     return {
-        "requests": sum(tiers.values()),
+        "requests": _requests(totals),
+        "failed": int(totals.of("failed")),  # beside those
         "cache": {
             "exact": tiers["exact"],
             "free": tiers["semantic"] - checked,
             "checked": checked,
+            "partial": tiers["partial"],
             "miss": tiers["miss"],
             "bypass": tiers["bypass"],
         },

@@ -18,7 +18,8 @@ from cag_serve.store.store import Store, rows_with
 READ_AT_ONCE = 500
 LISTED_TEXT = 300  # characters
 NEWEST_FIRST = requests.c.created.desc(), requests.c.id
-_INTERNAL = ("pins", "outline")
+WITHHELD = "withheld"  # stored for a miss that shadow mode kept from being a semantic hit
+_INTERNAL = ("pins", "outline", "withheld")
 _LISTED = ("completion_id", "reason", "why", "error", "checked", "seconds")
 
 
@@ -36,7 +37,11 @@ class RecentRequests:
         await self.save_waiting()
         text = text.strip()
         wanted = [requests.c.tenant == tenant] if tenant else []
-        wanted += [requests.c.cache == cache] if cache else []
+        wanted += (
+            [requests.c.cache.in_([cache, WITHHELD] if cache == "miss" else [cache])]
+            if cache
+            else []
+        )
         if id := serial_of(text) or parse_id(text):
             wanted.append(requests.c.id == id)
         if text and not id:
@@ -72,6 +77,7 @@ class RecentRequests:
             | {
                 "question": row.question,
                 "answer": served.get("answer"),
+                "would_send": served.get("would_send"),
                 "written_for": served.get("written_for"),
                 "advice": accounts.advice_for(row.cache, details["reason"]),
                 "considered": accounts.with_questions(details["considered"], self.table),
@@ -107,18 +113,20 @@ class RecentRequests:
 
 
 def _holds(row: Row[Any], words: list[str]) -> bool:
-    answer = row.served["answer"] if row.served else ""
+    answer = (row.served or {}).get("answer") or ""
     return holds_all(f"{row.question} {answer}", words)
 
 
 def _listed(row: Row[Any]) -> dict[str, Any]:
+    answer = (row.served or {}).get("answer")
     return {
         "id": show_id(row.id),
         "tenant": row.tenant,
         "created": row.created,
-        "cache": row.cache,
+        "cache": "miss" if row.cache == WITHHELD else row.cache,
+        "would_hit": row.cache == WITHHELD,
         "entry_id": row.entry and show_id(row.entry),
         "question": clipped(row.question, LISTED_TEXT),
-        "answer": row.served and clipped(row.served["answer"], LISTED_TEXT),
+        "answer": answer and clipped(answer, LISTED_TEXT),
         "verdict": row.verdict,
     } | {name: row.details.get(name) for name in _LISTED}

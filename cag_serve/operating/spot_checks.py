@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Row, func, select
 
 from cag_serve.core.errors import BadRequest, Conflict
+from cag_serve.core.ids import parse_id
 from cag_serve.matching.errors import SPOT_CHECK, Label, error_report
 from cag_serve.matching.labels import Labels
-from cag_serve.operating.feedback import Feedback
-from cag_serve.operating.requests import RecentRequests
+from cag_serve.operating.feedback import Feedback, HitRecord, Served
+from cag_serve.operating.requests import WITHHELD, RecentRequests
 from cag_serve.store.changelog import ChangeLog
 from cag_serve.store.schema import requests
 from cag_serve.store.store import Store
+
+SAMPLED = ("semantic", WITHHELD)
 
 
 @dataclass(eq=False)
@@ -27,7 +30,7 @@ class SpotChecks:
         """In the order of their ids, which are random: any beginning of it is a fair sample."""
         await self.recent.save_waiting()
         waiting = [
-            requests.c.cache == "semantic",
+            requests.c.cache.in_(SAMPLED),
             requests.c.verdict.is_(None),
             requests.c.served.is_not(None),
             *([requests.c.tenant == tenant] if tenant else []),
@@ -42,21 +45,31 @@ class SpotChecks:
             "error": self._error(tenant),
         }
 
-    async def judge(self, id: int, correct: bool) -> None:
-        """A hit that is wrong is not served for its question again, and goes to review."""
+    async def judge(self, id: int, agreed: bool | None) -> None:
+        """A hit that is wrong is not served for its question again, and goes to review.
+
+        `agreed` is None for one that is right but incomplete.
+        """
         row = await self.recent.row(id)
-        if row.cache != "semantic":
+        if row.cache not in SAMPLED:
             raise BadRequest("Only a semantic hit has a spot check. Send feedback for any other.")
         unjudged = requests.update().where(requests.c.id == id, requests.c.verdict.is_(None))
-        claim = unjudged.values(verdict=correct)
+        claim = unjudged.values(verdict=agreed is not False)
         if not await self.store.run(lambda db: db.execute(claim).rowcount):
             raise Conflict("That hit has a verdict already.")
-        served = await self.feedback.served(row.details["completion_id"])
+        served = await self._served(row)
         if served:
-            await self.feedback.rate(served, correct, SPOT_CHECK)
+            await self.feedback.rate(served, agreed, SPOT_CHECK)
         else:  # its answer has gone since, and leaving it out would flatter the sample
-            self.labels.add(row.tenant, Label(SPOT_CHECK, correct, [1]), None, None)
+            self.labels.add(row.tenant, Label(SPOT_CHECK, agreed, [1]), None, None)
         await self.changes.everywhere()
+
+    async def _served(self, row: Row[Any]) -> Served | None:
+        if row.cache != WITHHELD:
+            return await self.feedback.served(row.details["completion_id"])
+        wording = self.feedback.table.wordings.get(parse_id(row.details["withheld"]))
+        asked = {"question": row.question, "scope": row.scope}
+        return Served(wording, HitRecord(row.id, row.user, asked)) if wording else None
 
     def _error(self, tenant: str | None) -> dict[str, Any]:
         tenants = self.labels.tenants.items()

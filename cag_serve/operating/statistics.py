@@ -19,7 +19,7 @@ from cag_serve.operating.load import Load
 from cag_serve.operating.proposals import Proposals
 from cag_serve.operating.verdict import verdict_of
 from cag_serve.settings import Settings
-from cag_serve.store.counters import BUCKETS, Counters, Name
+from cag_serve.store.counters import BUCKETS, IN_SHADOW, Counters, Name
 
 TIERS = ("exact", "semantic", "partial", "miss", "bypass")
 HIT_TIERS = TIERS[:2]
@@ -41,6 +41,16 @@ class Totals:
             for name, value in part.items():
                 summed[name] += value
         return cls(dict(summed))
+
+    def of_mode(self, is_shadow: bool) -> "Totals":
+        """Only counts by the hour tell the two apart."""
+        shadow = {name[1:]: value for name, value in self.values.items() if name[0] == IN_SHADOW}
+        if is_shadow:
+            return Totals(shadow)
+        live = {name: round(value - shadow.get(name, 0), 12) for name, value in self.values.items()}
+        return Totals(
+            {name: value for name, value in live.items() if value and name[0] != IN_SHADOW}
+        )
 
     def of(self, *name: str) -> float:
         return self.values.get(name, 0)
@@ -127,6 +137,7 @@ class Statistics:
         return {
             "requests": requests,
             "cache": tiers,
+            "failed": int(totals.of("failed")),
             "semantic_hits": {"free": 0, "checked": 0} | totals.counts("semantic_hits"),
             "hit_rate": (tiers["exact"] + tiers["semantic"]) / requests if requests else None,
             "generations": totals.counts("generations"),
@@ -184,7 +195,7 @@ class Statistics:
 
 
 def _measured(calibrations: list[Calibration]) -> dict[str, Any]:
-    """The headline is the second opinion's: it alone samples all semantic hits evenly."""
+    """The headline is the grader's, whose public name is `second_opinion`."""
 
     def latest(kind: str) -> list[Label]:
         return [label for calibration in calibrations for label in calibration.latest(kind)]

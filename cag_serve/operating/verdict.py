@@ -10,14 +10,14 @@ Verdict = Literal["within", "over", "too few"]
 
 def verdict_of(reports: dict[str, Any], budget: float) -> tuple[Verdict, str]:
     """The verdict, and whose it is. Only those who sample all semantic hits evenly have a say."""
-    allowed = {"spot_checks": budget, "second_opinion": budget}  # people come first
-    for measurer, most in allowed.items():
-        if reports[measurer]["interval"][0] > most:
+    measurers = ("spot_checks", "second_opinion")  # people come first
+    for measurer in measurers:
+        if reports[measurer]["interval"][0] > budget:
             return "over", measurer
-    for measurer, most in allowed.items():
-        if (reports[measurer]["rate"] or 0) > most:
+    for measurer in measurers:
+        if (reports[measurer]["rate"] or 0) > budget:
             return "too few", measurer  # whatever the other says
-    surest = min(reversed(allowed), key=lambda measurer: reports[measurer]["interval"][1])
+    surest = min(reversed(measurers), key=lambda measurer: reports[measurer]["interval"][1])
     is_within = reports[surest]["audits"] and reports[surest]["interval"][1] <= budget
     return "within" if is_within else "too few", surest
 

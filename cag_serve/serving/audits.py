@@ -18,6 +18,7 @@ from cag_serve.matching.errors import AGREED, FRESH, GRADE, TRIAL, Label
 from cag_serve.matching.fit import CHECKED
 from cag_serve.matching.verdicts import Letter
 from cag_serve.serving.generation import Generated, Generator
+from cag_serve.serving.usage import counted_reason
 from cag_serve.settings.cache import CacheSettings
 from cag_serve.store.counters import Counters
 
@@ -57,6 +58,8 @@ class Auditor:
         if hit and self.settings.shadow:
             self.counters.add("would_hit", hit.candidate.tier, tenant=lookup.tenant)
             self.counters.add("would_save", amount=hit.wording.cost, tenant=lookup.tenant)
+        elif self.settings.shadow and not lookup.is_open:
+            self.counters.add("would_miss", counted_reason(lookup), tenant=lookup.tenant)
         if hit and (hit.checked or hit.candidate.tier == "semantic"):
             self.matching.pricing.hit(lookup.tenant)
         if lookup.hit and self._is_due(lookup, lookup.hit):

@@ -12,11 +12,12 @@ from cag_serve.cache.lookup import Lookup
 from cag_serve.cache.outline import outline_of
 from cag_serve.core.deltas import Delta, assemble
 from cag_serve.core.errors import Failure, Outdated
-from cag_serve.core.ids import completion_ending, new_serial
+from cag_serve.core.ids import completion_ending, new_serial, show_id
 from cag_serve.core.reply import Reply, text_with_calls
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.operating import accounts
 from cag_serve.operating.excerpts import clipped, excerpt_of
+from cag_serve.operating.requests import WITHHELD
 from cag_serve.serving.flights import NotShared
 from cag_serve.store import schema
 from cag_serve.store.store import Store
@@ -24,6 +25,7 @@ from cag_serve.store.store import Store
 SAVE_EVERY = 0.5  # seconds
 # Of one tenant. An exact hit costs so little that a row for each would slow a flood of them.
 EXACT_HITS_A_BATCH = 50
+WAIT_FOR_A_CHECK = 10.0  # seconds
 MOST_WAITING = 5000
 ROWS_AT_A_TIME = 20  # between which other work may run
 
@@ -41,6 +43,7 @@ class Note:
 @dataclass(eq=False)
 class Recorder:
     is_on: bool
+    is_shadow: bool
     store: Store
     knowledge: KnowledgeBase
     clock: Callable[[], float]
@@ -81,10 +84,17 @@ class Recorder:
     async def save(self) -> None:
         self._exact_hits.clear()
         for done in range(1, len(self._waiting) + 1):
-            if self._waiting:
+            if self._waiting and self._awaits_its_check(self._waiting[0]):
+                self._waiting.rotate(-1)
+            elif self._waiting:
                 self._save(self._waiting.popleft())
             if done % ROWS_AT_A_TIME == 0:
                 await asyncio.sleep(0)
+
+    def _awaits_its_check(self, note: Note) -> bool:
+        """In shadow mode that comes after the reply, and tells whether it would have hit."""
+        is_open = self.is_shadow and note.lookup.is_open and not note.error
+        return is_open and 0 <= self.clock() - note.created < WAIT_FOR_A_CHECK
 
     def _note(
         self,
@@ -106,7 +116,21 @@ class Recorder:
             self.knowledge.is_current and self.knowledge.may_record(lookup.request, lookup.version)
         ):
             return
-        author = lookup.hit and lookup.hit.wording.user
+        cache: str = note.reply.outcome.cache if note.reply and not note.error else "failed"
+        served = _served(note)
+        details = _details(note)
+        quoted = lookup.hit or lookup.partial
+        held = lookup.withheld
+        if self.is_shadow and held and held.candidate.tier == "semantic" and cache == "miss":
+            cache = WITHHELD
+            quoted = held
+            served = (
+                {"answer": None} | (served or {}) | {"would_send": clipped(held.answer.whole_text)}
+            )
+            details |= {"withheld": show_id(held.wording.id), "reason": lookup.reason}
+        if quoted and served:
+            served["written_for"] = clipped(quoted.wording.shown_question)
+        author = quoted and quoted.wording.user
         is_erased = author and self.knowledge.has_erased(lookup.tenant, author, lookup.version)
         self.store.insert(
             schema.requests,
@@ -114,20 +138,19 @@ class Recorder:
             tenant=lookup.tenant,
             user=lookup.user,
             created=note.created,
-            cache=note.reply.outcome.cache if note.reply and not note.error else "failed",
+            cache=cache,
             scope=lookup.scope,
             entry=note.reply and note.reply.outcome.entry_id,
             question=clipped(lookup.question),
-            served=None if is_erased else _served(note),
+            served=None if is_erased else served,
             written_for_user=None if is_erased else author,
-            details=_details(note),
+            details=details,
         )
 
 
 def _served(note: Note) -> dict[str, Any] | None:
     if hit := note.lookup.hit:
-        text = text_with_calls(hit.answer.text, hit.answer.calls)
-        return {"answer": clipped(text), "written_for": clipped(hit.wording.shown_question)}
+        return {"answer": clipped(hit.answer.whole_text)}
     if not (note.reply and note.written):
         return None
     outcome = note.reply.outcome
@@ -154,9 +177,12 @@ def _details(note: Note) -> dict[str, Any]:
     if note.reply is None:
         return details
     outcome = note.reply.outcome
+    reason = outcome.reason
+    if reason and lookup.told_reason and lookup.full_reason:  # the operator may know all of it
+        reason = reason.replace(lookup.told_reason, lookup.full_reason, 1)
     return details | {
         "completion_id": completion_ending(outcome.wording_id, outcome.hit_id, note.reply.serial),
-        "reason": "it joined a generation under way" if note.reply.collapsed else outcome.reason,
+        "reason": "it joined a generation under way" if note.reply.collapsed else reason,
         "confidence": outcome.confidence and round(float(outcome.confidence), 4),
         "checked": outcome.checked,
         "answered": outcome.grounding.answered,

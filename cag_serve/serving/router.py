@@ -37,6 +37,8 @@ class Router:
                 failure.may_be_retried = False
             elif is_outage(failure) and (reply := await self._expired_answer(request)):
                 return reply
+            if not isinstance(failure, NotCached):
+                self.cache.usage.failed(request.tenant)
             raise
 
     async def _attempt(self, request: Request, may_share: bool) -> Reply:

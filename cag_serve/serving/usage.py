@@ -18,6 +18,9 @@ class UsageLog:
             for part in lookup.elsewhere.differing:
                 self._counters.add("splits", part, tenant=lookup.tenant)
 
+    def failed(self, tenant: str) -> None:
+        self._counters.add("failed", tenant=tenant)
+
     def served(self, lookup: Lookup, reply: Reply, seconds: float) -> None:
         count = partial(self._counters.add, tenant=lookup.tenant)
         outcome = reply.outcome
@@ -34,7 +37,9 @@ class UsageLog:
                 count("served_stale")
         elif reply.collapsed:
             count("misses", "it joined a generation under way")
-        elif lookup.elsewhere and not lookup.withheld:
-            count("misses", OTHER_SCOPE)
         else:
-            count("misses", str(lookup.reason))
+            count("misses", counted_reason(lookup))
+
+
+def counted_reason(lookup: Lookup) -> str:
+    return OTHER_SCOPE if lookup.elsewhere and not lookup.withheld else str(lookup.reason)

@@ -26,6 +26,7 @@ HOURS_A_DAY = 24
 HOURS_KEPT = 31 * HOURS_A_DAY
 HOURS_KEPT_APART = 48  # older ones are folded into the first hour of their day, in UTC
 OF_A_TENANT = "tenant"  # opens the name of one tenant's share of a counter
+IN_SHADOW = "in shadow"  # opens, after any tenant, the share that was counted in shadow mode
 LONGEST_KEY = 500  # well within what PostgreSQL can index
 
 Name = tuple[str, ...]
@@ -34,7 +35,8 @@ Name = tuple[str, ...]
 class Counters:
     """A counter's name is its family and then its labels, which may hold any text."""
 
-    def __init__(self, store: Store, clock: Callable[[], float]) -> None:
+    def __init__(self, store: Store, clock: Callable[[], float], is_shadow: bool = False) -> None:
+        self._is_shadow = is_shadow
         self._store = store
         self._clock = clock
         self._unsaved: defaultdict[Name, float] = defaultdict(float)
@@ -56,11 +58,12 @@ class Counters:
         saving = self._unsaved
         if not saving:
             return
+        totals = {name: value for name, value in saving.items() if name[0] != OF_A_TENANT}
+        shadowed = {_in_shadow(name): saving[name] for name in saving if self._is_shadow}
         rows = [
             {"hour": hour, "value": value, **_columns(name)}
-            for hour in (ALL_TIME, self.hour())
-            for name, value in sorted(saving.items())  # one order, so replicas cannot deadlock
-            if hour != ALL_TIME or name[0] != OF_A_TENANT
+            for hour, values in ((ALL_TIME, totals), (self.hour(), saving | shadowed))
+            for name, value in sorted(values.items())  # one order, so replicas cannot deadlock
         ]
         self._unsaved = defaultdict(float)
         try:
@@ -128,6 +131,11 @@ class Counters:
 
 def start_of_day(hour: int) -> int:
     return hour - hour % HOURS_A_DAY
+
+
+def _in_shadow(name: Name) -> Name:
+    start = 2 if name[0] == OF_A_TENANT else 0
+    return (*name[:start], IN_SHADOW, *name[start:])
 
 
 def _fold_into_days(connection: Connection, before: int) -> None:

@@ -1,5 +1,6 @@
 """Is it safe, and does it pay?"""
 
+from aiohttp import web
 from playwright.sync_api import expect
 
 from tests import support_desk
@@ -13,7 +14,7 @@ def test_hits_and_money_are_summed_over_replicas_and_told_apart_by_tenant(
 ):
     def is_cached():
         body = {"tenant": tenant, "request": {"messages": [{"role": "user", "content": QUESTION}]}}
-        return site.call("POST", "/cag/explain", body)["cache"] == "exact"
+        return site.call("POST", "/cag/explain", body)["needs_check"]
 
     other = next(site.unused_tenants)
     visit(f"overview?tenant={tenant}")
@@ -30,7 +31,9 @@ def test_hits_and_money_are_summed_over_replicas_and_told_apart_by_tenant(
     assert site.ask("When will my refund reach my account?", key=tenant).cag["checked"]
 
     expect(page.locator("#tiles")).to_contain_text("9 hits of 10 requests")
-    expect(page.locator(".legend")).to_have_text("Exact 8Free 0Checked 1Missed 1Bypassed 0")
+    expect(page.locator(".legend")).to_have_text(
+        "Exact 8Free 0Checked 1Partial 0Missed 1Bypassed 0Failed 0"
+    )
     expect(page.locator("#money")).to_contain_text(f"Answers that hits spared${9 * cost:.3f}")
 
     page.get_by_label("Period").select_option("7d")
@@ -60,11 +63,25 @@ def test_shadow_mode_shows_its_wrong_hits_and_a_dead_server_its_age(checked, ups
 
     page.goto(f"{server.url}/dashboard")
     expect(page.locator("#verdict h2")).to_have_text("Wrong hits are over the budget")
-    expect(page.locator("#verdict")).to_contain_text(f"the checker (scripted) found {wrong} wrong")
+    expect(page.locator("#verdict")).to_contain_text("The grader found")
     expect(page.locator(".tile", has_text="been wrong").locator("strong")).to_have_text(str(wrong))
     expect(page.locator("#shadow article").first).to_contain_text("Would have sent")
     expect(page.locator("#shadow")).to_contain_text("€")
+    expect(page.locator("#verdict")).to_contain_text("would be held back")
+    page.locator(".bar").last.hover()
+    expect(page.locator(".tip:visible")).to_contain_text("Would have saved, net: €")
 
     server.stop()
     expect(page.locator("#outage")).to_contain_text("does not answer. What you see is from")
     expect(page.locator("main")).to_have_class("outdated")
+
+
+def test_a_checker_that_does_not_work_is_shown_with_its_cause(serve, upstream, page):
+    upstream.check = lambda case: web.json_response({"error": {"message": "No."}}, status=404)
+    server = serve()
+    page.goto(f"{server.url}/dashboard")
+    finding = server.call("GET", "/cag/stats")["checker"]["finding"]
+    expect(page.locator("#checker h2")).to_have_text("The checker (scripted) is not working")
+    expect(page.locator("#checker")).to_contain_text(finding)
+    page.get_by_role("link", name="Fixes").click()
+    expect(page.locator(".fix")).to_contain_text(finding)

@@ -8,13 +8,14 @@ import { href } from "./route.js";
 export const ENDINGS = {
   exact: { label: "Exact hit", tone: "good" },
   semantic: { label: "Semantic hit", tone: "info" },
+  partial: { label: "Partial hit", tone: "info" },
   miss: { label: "Miss", tone: "warn" },
   bypass: { label: "Bypass", tone: "" },
   failed: { label: "Failed", tone: "bad" },
 };
 
 export const sentence = (text) => text && `${text[0].toUpperCase()}${text.slice(1)}${/[.?!]$/.test(text) ? "" : "."}`;
-export const ending = ({ cache }) => badge(ENDINGS[cache].label, ENDINGS[cache].tone);
+export const ending = ({ cache, would_hit }) => (would_hit ? badge("Would have hit", "info") : badge(ENDINGS[cache].label, ENDINGS[cache].tone));
 export const cause = ({ error, reason, why }) => sentence(error ?? reason ?? why);
 
 export function verdict(account) {

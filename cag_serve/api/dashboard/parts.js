@@ -3,7 +3,7 @@
 import { button, refresh } from "./actions.js";
 import { el } from "./dom.js";
 import { whole } from "./format.js";
-import { remember, route } from "./route.js";
+import { href, remember, route } from "./route.js";
 
 export const PAGE = 20;
 
@@ -12,6 +12,9 @@ export const empty = (title, advice) => el("div.empty", el("strong", title), adv
 export const tile = (name, value, note, tone = "") =>
   el("div.tile", el("span.quiet", name), el("strong", { className: tone }, value), el("span.quiet", note));
 export const link = (address, ...children) => el("a", { href: address }, children);
+
+export const failures = ({ failed }) =>
+  failed > 0 && tile("Failed", whole(failed), link(href("requests", null, { cache: "failed" }), "more requests got an error"), "bad");
 
 /** The tone is "good", "warn", "bad", "info" or "". */
 export const badge = (text, tone = "") => el("span", { className: `badge ${tone}` }, text);

@@ -71,7 +71,8 @@ function served(record) {
   return [
     answer ? el("p.quote", answer) : el("p.quiet", missing),
     facts([
-      ["Written for", written_for !== record.question && written_for],
+      ["Would have sent", record.would_send],
+      [record.cache === "partial" ? "Begins with the answer to" : "Written for", written_for !== record.question && written_for],
       ["Chance of being right", record.cache === "semantic" && percent(record.confidence)],
       ["Sources", sources.length > 0 && sources.map((source) => el("div", link(href("documents", source), source)))],
       ["Entry", entry_id && link(href("entries", entry_id), entry_id)],

@@ -13,7 +13,7 @@ export const title = "Review";
 export const question = "Is this answer right?";
 
 const KINDS = {
-  audit: "A second opinion disagreed",
+  audit: "The grader found it wrong",
   feedback: "Marked wrong",
   "spot check": "Failed a spot check",
   drift: "The decoder drifted; the stored text was sent",

@@ -1,4 +1,4 @@
-// The measured error, in words.
+// The measured error, and the checker's state, in words.
 
 import { el } from "./dom.js";
 import { count, percent, whole } from "./format.js";
@@ -12,10 +12,24 @@ const VERDICTS = {
 };
 
 const range = ({ interval: [low, high] }) => `${percent(low)} to ${percent(high)}`;
-const comparer = ({ error, checker }) => (error.compared_by === "checker" ? `the checker (${checker.model})` : "the built-in judge");
-const tenantLinks = (names) => names.map((tenant, place) => [place > 0 && ", ", link(href("overview", null, { tenant }), tenant)]);
+const tenantLink = (tenant) => link(href("overview", null, { tenant }), tenant);
+const tenantLinks = (names) => names.map((tenant, place) => [place > 0 && ", ", tenantLink(tenant)]);
+const hasGrader = ({ compared_by }) => compared_by === "grader";
 
 export const verdictBadge = ({ verdict }) => badge(VERDICTS[verdict].short, VERDICTS[verdict].tone);
+
+export function checkerWarning({ checker: { working, cause, finding, model, too_dear_for }, tenant }) {
+  const tooDear = too_dear_for.filter((name) => !tenant || name === tenant);
+  if (working && !tooDear.length) return null;
+  const said = working
+    ? [el("h2", "Checks cost as much as answers"), el("p", "So few are made for ", tenantLinks(tooDear), ". Name a cheaper model under checker, with its prices.")]
+    : [
+      el("h2", cause === "off" ? "There is no checker" : `The checker (${model}) is not working`),
+      el("p", cause !== "off" && `Why: ${finding}. `, "Without one, few rewordings hit, and an answer is reused without having been read."),
+    ];
+  const tone = working || ["off", "sitting"].includes(cause) ? "warn" : "bad";
+  return el("section", { id: "checker", className: `card verdict ${tone}` }, said);
+}
 
 export function verdict(report) {
   const { error, tenants } = report;
@@ -25,21 +39,25 @@ export function verdict(report) {
   }
   const { tone, long } = VERDICTS[error.verdict];
   const over = tenants.filter((row) => row.error.verdict === "over").map((row) => row.tenant);
-  const isHidden = over.length > 0 && error.verdict !== "over"; // by the others' good figures
-  return el("section", { id: "verdict", className: `card verdict ${isHidden ? "bad" : tone}` },
-    el("h2", isHidden ? `Wrong hits are over the budget for ${count(over.length, "tenant")}` : long),
-    el("p", isHidden && "For all tenants together: ", evidence(report), ` The budget is ${percent(error.budget)} of semantic hits.`),
-    over.length > 0 && el("p", "Over the budget: ", tenantLinks(over), "."),
-    error.stopped.length > 0 && el("p", `Semantic hits ${report.shadow_is_on ? "would have" : "have"} stopped for `, tenantLinks(error.stopped), ", until audits agree again."),
+  const isForSome = over.length > 0 && over.length < tenants.length; // the others' figures may hide it
+  const held = Object.entries(error.trials_passed).map(([tenant, passed]) => el("p",
+    `Semantic hits ${report.shadow_is_on ? "would be" : "are"} held back for `, tenantLink(tenant),
+    `. They resume once ${whole(error.trials_needed)} held-back hits in a row are not wrong; ${whole(passed)} so far.`));
+  return el("section", { id: "verdict", className: `card verdict ${isForSome ? "bad" : tone}` },
+    el("h2", isForSome ? `Wrong hits are over the budget for ${count(over.length, "tenant")}` : long),
+    el("p", isForSome && "For all tenants together: ", evidence(error), ` The budget is ${percent(error.budget)} of semantic hits.`),
+    isForSome && el("p", "Over the budget: ", tenantLinks(over), "."),
+    held,
     el("p.quiet", advice(error)));
 }
 
-function evidence(report) {
-  const { measured_by, verdict_by } = report.error;
-  const measured = measured_by[verdict_by];
+function evidence(error) {
+  const measured = error.measured_by[error.verdict_by];
   if (!measured.audits) return "No semantic hit has been sampled yet.";
-  const who = verdict_by === "spot_checks" ? "People doing spot checks" : `Comparing with fresh answers, ${comparer(report)}`;
-  return `${who} found ${whole(measured.wrong)} wrong in ${count(measured.audits, "sampled hit")}, so the true share is likely ${range(measured)}.`;
+  const model = hasGrader(error) ? "The grader" : "Comparing with fresh answers";
+  const who = error.verdict_by === "spot_checks" ? "People doing spot checks" : model;
+  const incomplete = measured.incomplete ? ` Another ${whole(measured.incomplete)} were right but incomplete, which the budget does not count.` : "";
+  return `${who} found ${whole(measured.wrong)} wrong in ${count(measured.audits, "sampled hit")}, so the true share is likely ${range(measured)}.${incomplete}`;
 }
 
 function advice({ verdict, verdict_by, measured_by, needed, is_audited }) {
@@ -54,25 +72,17 @@ function advice({ verdict, verdict_by, measured_by, needed, is_audited }) {
   ];
 }
 
-export function measurers(report) {
-  const { measured_by, judge_floor } = report.error;
+export function quality({ error }) {
+  const { measured_by, fresh_answers } = error;
   const row = (name, note, measured) => el("div.row",
     el("span", name, el("div.quiet.small", note)),
     measured.audits
-      ? el("span.number", `${whole(measured.wrong)} wrong of ${whole(measured.audits)}`, el("div.quiet.small", range(measured)))
+      ? el("span.number", `${whole(measured.wrong)} wrong of ${whole(measured.audits)}`, el("div.quiet.small", `${whole(measured.incomplete)} incomplete`))
       : el("span.number.quiet", "none yet"));
-  return el("section.card", { id: "measurers" }, el("h2", "Who measured the error"),
-    row("Audits", `Hits beside a fresh answer, by ${comparer(report)}`, measured_by.second_opinion),
+  return el("section.card", { id: "quality" }, el("h2", "Are the answers right?"),
+    row("Hits", hasGrader(error) ? "A sample, graded by the main model" : "A sample, set beside a fresh answer", measured_by.second_opinion),
+    row("Fresh answers", hasGrader(error) ? "A sample, graded likewise" : "Not graded while no checker has passed its exam", fresh_answers),
     row("Spot checks", "Hits drawn at random, judged by people", measured_by.spot_checks),
-    row("Rechecks", "Free hits alone, by the checker", measured_by.checker),
     row("Users' ratings", "The hits that users chose to rate", measured_by.people),
-    el("p.quiet.small", "The first two give the verdict. Each counts its latest samples, whatever the period. ",
-      judge_floor > 0 && `The judge calls ${percent(judge_floor)} of right answers wrong, which is allowed for. `,
-      standing(report.checker)));
-}
-
-function standing({ exam, finding }) {
-  if (exam === "off") return "There is no checker.";
-  if (exam === "trusted") return "The checker is trusted without its exam.";
-  return `The checker is ${exam === "passed" ? "on" : "off"}: ${finding ?? "it is sitting its exam"}.`;
+    el("p.quiet.small", "Graded hits and spot checks give the verdict. Each row counts its latest samples, whatever the period."));
 }

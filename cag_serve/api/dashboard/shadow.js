@@ -2,7 +2,7 @@
 
 import { el } from "./dom.js";
 import { count, percent, whole } from "./format.js";
-import { facts, link, tile } from "./parts.js";
+import { facts, failures, link, tile } from "./parts.js";
 import { href } from "./route.js";
 
 const EXAMPLES = 3;
@@ -21,17 +21,19 @@ export function shadow(report, flagged, cash) {
     const both = exact[verdict] + semantic[verdict];
     return tile(name, whole(both), `${whole(exact[verdict])} exact, ${whole(semantic[verdict])} semantic`, both ? tone : "");
   };
-  const unjudged = hits - exact.right - exact.wrong - semantic.right - semantic.wrong;
+  const unjudged = hits - ["right", "incomplete", "wrong"].reduce((judged, verdict) => judged + exact[verdict] + semantic[verdict], 0);
   const wrong = flagged.filter((item) => item.kind === "audit").slice(0, EXAMPLES);
   return el("section.card", { id: "shadow" }, el("h2", "Shadow mode: every request is still generated"),
     el("div.tiles",
       tile("Would have hit", percent(report.requests ? hits / report.requests : null), `${whole(hits)} of ${count(report.requests, "request")}`),
       judged("Would have been right", "right", "good"),
+      judged("Right, but incomplete", "incomplete", "warn"),
       judged("Would have been wrong", "wrong", "bad"),
-      tile("Would have saved, net", cash(wouldSave(report).net), "after checks")),
+      tile("Would have saved, net", cash(wouldSave(report).net), "after checks and grades"),
+      failures(report)),
     el("p.quiet.small",
-      unjudged > 0 && `${count(unjudged, "hit")} could not be judged, or not yet. `,
-      exact.wrong > 0 && "A wrong exact hit means that the model answered the same request differently."),
+      unjudged > 0 && `${count(unjudged, "hit")} could not be graded, or not yet. `,
+      exact.wrong > 0 && "A wrong exact hit means that the stored answer itself was graded wrong."),
     wrong.length > 0 && [el("h3", "The latest wrong ones"), wrong.map(example), link(href("review"), "Review them all")]);
 }
 

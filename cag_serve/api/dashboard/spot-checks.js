@@ -17,10 +17,10 @@ export function spotChecks(root, { tenant, signal }) {
   let current; // stays on the screen, whatever comes in
   let held;
 
-  function judge(correct) {
+  function judge(verdict) {
     if (!current) return;
     sendHeld();
-    held = { hit: current, correct, timer: setTimeout(sendHeld, HELD_FOR) };
+    held = { hit: current, verdict, timer: setTimeout(sendHeld, HELD_FOR) };
     next();
   }
 
@@ -41,11 +41,11 @@ export function spotChecks(root, { tenant, signal }) {
 
   async function sendHeld() {
     if (!held) return;
-    const { hit, correct, timer } = held;
+    const { hit, verdict, timer } = held;
     clearTimeout(timer);
     held = null;
     try {
-      await send("POST", `spot-checks/${hit.id}`, { correct });
+      await send("POST", `spot-checks/${hit.id}`, verdict);
     } catch (error) {
       passed.delete(hit.id);
       notify(`The verdict was not recorded. ${error.message}`, { isError: true });
@@ -54,8 +54,9 @@ export function spotChecks(root, { tenant, signal }) {
   }
 
   const keys = {
-    r: { label: "Right", style: "button.right", act: () => judge(true) },
-    w: { label: "Wrong", style: "button.danger", act: () => judge(false) },
+    r: { label: "Right", style: "button.right", act: () => judge({ correct: true }) },
+    i: { label: "Incomplete", style: "button", act: () => judge({ correct: true, incomplete: true }) },
+    w: { label: "Wrong", style: "button.danger", act: () => judge({ correct: false }) },
     s: { label: "Skip", style: "button", act: next },
     u: { label: "Take back", style: "button", act: takeBack },
   };
@@ -66,7 +67,7 @@ export function spotChecks(root, { tenant, signal }) {
     show(root,
       el("p.quiet", tally(queue)),
       current ? shown(current) : empty("No hit is waiting", "Semantic hits are drawn from recent requests."),
-      el("div.controls", current && ["r", "w", "s"].map(key), held && key("u")));
+      el("div.controls", current && ["r", "i", "w", "s"].map(key), held && key("u")));
   }
 
   // A field that is taken off the page leaves the focus nowhere, while its writer types on.
@@ -93,10 +94,10 @@ function tally({ total, error }) {
   const waiting = `Drawn at random from ${count(total, "recent semantic hit")}.`;
   if (!error?.audits) return `${waiting} Your verdicts measure the error, and train the verifier.`;
   const [low, high] = error.interval.map((share) => percent(share));
-  return `${waiting} So far ${whole(error.wrong)} wrong of ${whole(error.audits)}: the error is between ${low} and ${high}.`;
+  return `${waiting} So far ${whole(error.wrong)} wrong of ${whole(error.audits)}, and ${whole(error.incomplete)} incomplete: the error is between ${low} and ${high}.`;
 }
 
-function shown({ id, tenant, question, answer, written_for, request }) {
+function shown({ id, tenant, question, answer, would_send, written_for, request }) {
   const earlier = request.messages.slice(0, -1);
   return el("div.columns", { dataset: { id } },
     el("div",
@@ -105,7 +106,7 @@ function shown({ id, tenant, question, answer, written_for, request }) {
       earlier.length > 0 && el("details", { open: true, dataset: { key: id } }, el("summary", "After"), conversation(earlier)),
       el("p.quiet", `${tenant} · `, link(href("requests", id), "Why it hit"))),
     el("div",
-      el("h3", "The cache answered"),
-      el("p.quote", answer),
+      el("h3", would_send ? "The cache would have answered" : "The cache answered"),
+      el("p.quote", would_send ?? answer),
       el("p.quiet", `Written for: ${written_for}`)));
 }
