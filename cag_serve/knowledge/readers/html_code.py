@@ -89,9 +89,9 @@ def _is_gutter(numbers: Tag, code: Tag) -> bool:
 
 def _is_a_control_or_number(element: Tag) -> bool:
     if element.name == "button":
-        beside = element.parent and element.parent.pre
         names = f"{classes_of(element)} {element.get('aria-label', '')}"
-        return bool(element.find_parent("pre") or (beside and _OF_A_COPY_BUTTON.search(names)))
+        copies = _OF_A_COPY_BUTTON.search(names) and element.parent and element.parent.pre
+        return bool(copies or element.find_parent("pre"))
     is_named = _OF_LINE_NUMBERS.search(classes_of(element))
     if not is_named and "user-select:none" not in str(element.get("style")).replace(" ", ""):
         return False

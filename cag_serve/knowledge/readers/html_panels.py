@@ -89,7 +89,7 @@ class _Search:
                 for tab, content in zip(tabs, self._panels_after(element, len(tabs))):
                     self._add(content, tab, is_a_tab=True)
             elif id(element) not in self._controls and (after := element.find_next_sibling()):
-                if element.name == "label" and after.name == "div" and _is_a_tab(element):
+                if after.name == "div" and self._is_for_a_switch(element) and _is_a_tab(element):
                     self._add(after, element, is_a_tab=True)  # each label before its panel
                 elif id(after) in self._hidden and self._opens_the_next(element, after):
                     self._add(after, element, is_a_tab=False)
@@ -130,27 +130,33 @@ class _Search:
     def _tabs_in(self, strip: Tag) -> list[Tag]:
         """Those of a row of tabs that names no panels, which then follow it in order."""
         if strip.get("role") == "tablist":
-            tabs = strip(role="tab") or _children(strip)
-        elif _OF_TABS.search(classes_of(strip)) and len(_children(strip)) > 1:
+            tabs = list(strip(role="tab")) or _children(strip)
+        elif _OF_TABS.search(classes_of(strip)) and id(strip) not in self._found:
             tabs = _children(strip)
         else:
             return []
-        for tab in tabs:
-            links = [str(each.get("href", "#")) for each in _with_self(tab, ["a"])]
-            leads_away = any(not link.startswith(("#", "javascript:")) for link in links)
-            is_taken = any(id(each) in self._controls for each in (tab, *tab("a"), *tab("button")))
-            is_a_label = 0 < len(tab.get_text().strip()) <= LONGEST_LABEL
-            is_a_panel = id(tab) in self._found or id(tab) in self._hidden
-            if leads_away or is_taken or is_a_panel or not is_a_label or tab.name != tabs[0].name:
-                return []
-        return list(tabs)
+        if len(tabs) == 1 and tabs[0].name != "label" and tabs[0].get("role") != "tab":
+            return []
+        are_alike = len({tab.name for tab in tabs}) == 1
+        return tabs if are_alike and all(map(self._may_be_a_tab, tabs)) else []
+
+    def _may_be_a_tab(self, tab: Tag) -> bool:
+        controls = _with_self(tab, ["a", "button", "label"])
+        if len(controls) > 1 or _with_self(tab, ["p", "pre", "ul", "ol", "table"]):
+            return False
+        if id(tab) in self._hidden or any(id(each) in self._controls for each in (tab, *controls)):
+            return False
+        stays = all(
+            str(each.get("href", "#")).startswith(("#", "javascript:")) for each in controls
+        )
+        return stays and 0 < len(tab.get_text().strip()) <= LONGEST_LABEL
 
     def _panels_after(self, strip: Tag, count: int) -> list[Tag]:
         last = strip
         while not last.find_next_sibling() and last.parent and len(_children(last.parent)) == 1:
             last = last.parent
         siblings = list(islice((e for e in last.next_siblings if isinstance(e, Tag)), count))
-        if not siblings:
+        if not siblings or classes_of(siblings[0]) == classes_of(strip) != "":
             return []
         holder = siblings[0]
         for panels in (siblings, _children(holder)):
@@ -161,6 +167,10 @@ class _Search:
                 if is_announced or has_one_shown or has_switches or all(map(_is_a_panel, panels)):
                     return panels
         return []
+
+    def _is_for_a_switch(self, label: Tag) -> bool:
+        switch = self._by_id.get(str(label.get("for")))
+        return switch is not None and switch.get("type") == "radio"
 
     def _opens_the_next(self, element: Tag, after: Tag) -> bool:
         text = element.get_text().strip()

@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 from ctypes import POINTER, c_ushort, cast, create_string_buffer
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from pypdfium2 import PdfMatrix, raw
 
 from cag_serve.knowledge.readers import marks
+from cag_serve.knowledge.readers.hyphens import BREAK
 from cag_serve.knowledge.readers.pdf_hidden import annotations
 from cag_serve.knowledge.readers.pdf_words import Word, placed
 
@@ -31,19 +33,21 @@ def field_values(pdf: Any, page: Any, matrix: PdfMatrix) -> Iterator[Word]:
 
 
 def add_links(pdf: Any, page: Any, matrix: PdfMatrix, words: list[Word]) -> None:
-    """Writes each link's address after the last word under it."""
+    """Writes each link's address once, after its last word, unless the page shows it."""
+    addresses: dict[Word, str] = {}
     for annotation, place in _annotations(page, raw.FPDF_ANNOT_LINK, matrix):
         action = raw.FPDFLink_GetAction(raw.FPDFAnnot_GetLink(annotation))
-        size = raw.FPDFAction_GetURIPath(pdf, action, None, 0)
-        if not size:
-            continue
-        buffer = create_string_buffer(size)
-        raw.FPDFAction_GetURIPath(pdf, action, buffer, size)
-        address = buffer.value.decode(errors="replace")
-        under = [word for word in words if _is_under(word, place)]
-        label = "".join(word.text for word in under)
-        if marks.link(label, address) != label:
-            last = under[-1]
+        if size := raw.FPDFAction_GetURIPath(pdf, action, None, 0):
+            buffer = create_string_buffer(size)
+            raw.FPDFAction_GetURIPath(pdf, action, buffer, size)
+            under = (word for word in words if _is_under(word, place))
+            addresses |= dict.fromkeys(under, buffer.value.decode(errors="replace"))
+    if not addresses:
+        return
+    shown = "".join(word.text for word in words).replace(BREAK, "-")
+    for address, linked in groupby(words, addresses.get):  # a link that wraps has several parts
+        *_, last = linked
+        if address and marks.link(shown, address) != shown and not last.text.endswith(BREAK):
             stem = last.text.rstrip(".,;:")
             last.text = f"{stem} ({address}){last.text[len(stem) :]}"
 

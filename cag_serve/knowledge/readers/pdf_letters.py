@@ -13,6 +13,7 @@ from cag_serve.knowledge.readers.pdf_covered import Covers
 from cag_serve.knowledge.readers.pdf_hidden import overlap
 from cag_serve.knowledge.readers.pdf_words import Word, placed
 
+SUPERIOR = 0.25  # of the text's height, by which such a digit clears the baseline
 ASKEW = 0.1  # the slope past which a line of text is not level
 
 _HYPHEN_AT_LINE_END = "\x02\ufffe"  # as PDFium reports it
@@ -53,6 +54,10 @@ def read_letters(text: Any, matrix: PdfMatrix, covers: Covers, with_spaces: bool
         letter = placed(character, bounds, matrix)
         raw.FPDFText_GetCharOrigin(text.raw, index, x, y)
         _, letter.baseline = matrix.on_point(x.value, y.value)
+        if character.isdecimal():
+            _lift_if_superior(
+                letter, placed("", text.get_charbox(index), matrix), text, index, matrix
+            )
         if last and letter.baseline != last.baseline and _is_askew(text, index, matrix):
             if _is_askew(text, max(index - 1, 0), matrix):  # it reads on, wherever it stands
                 letter = Word(character, last.left, last.top, last.right, last.bottom)
@@ -61,6 +66,13 @@ def read_letters(text: Any, matrix: PdfMatrix, covers: Covers, with_spaces: bool
         is_spaced = False
         last = letter
         yield letter
+
+
+def _lift_if_superior(digit: Word, ink: Word, text: Any, index: int, matrix: PdfMatrix) -> None:
+    """A font may have small, raised digits of its own, which stand on the usual baseline."""
+    if ink.height and digit.baseline - ink.bottom > SUPERIOR * digit.height:
+        if not _is_askew(text, index, matrix):
+            digit.top, digit.bottom, digit.baseline = ink.top, ink.bottom, ink.bottom
 
 
 def _symbol_font(text: Any, index: int) -> str | None:

@@ -236,3 +236,10 @@ def test_restructured_text_reads_no_other_file(directive, tmp_path):
     other = tmp_path / "other"
     other.write_text("classified")
     assert lines("a.rst", f"Shown\n\n.. {directive.format(other)}\n") == ["Shown"]
+
+
+def test_short_panels_are_not_taken_for_labels():
+    panels = "<div class=tabbed-block><p>Hot</p><p>Dry</p></div>" * 2
+    one = TABS["mkdocs"].replace("<div>Turn the valve.</div><div>Fill the tank.</div>", panels)
+    other = one.replace("=a", "=c").replace("=b", "=d")
+    assert lines("a.html", one + other) == ["Gas:", "Hot", "Dry", "Oil:", "Hot", "Dry"] * 2

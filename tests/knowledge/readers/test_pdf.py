@@ -303,3 +303,9 @@ def test_a_right_to_left_table_starts_at_the_right():
     rows = [("חבילה", "מחיר", "משך"), ("בסיס", "021", "חודש"), ("זהב", "043", "שנה")]
     data = with_letters_placed(*("".join(cell.ljust(9) for cell in row)[::-1] for row in rows))
     assert lines("a.pdf", data)[::3] == ["| חבילה | מחיר | משך |", "| זהב | 340 | שנה |"]
+
+
+def test_a_link_that_wraps_gives_its_address_once():
+    link = '<a href="https://example.com/f">the long<br/>form</a>'
+    data = built(paragraph(f"Use {link} now"))
+    assert lines("a.pdf", data) == ["Use the long", "form (https://example.com/f) now"]
