@@ -100,13 +100,17 @@ def _is_a_control_or_number(element: Tag) -> bool:
     return bool(is_by_code and not is_a_holder and _NUMBERS.fullmatch(element.get_text()))
 
 
+def _is_between_lines(text: NavigableString) -> bool:
+    beside = [each.name for each in (text.previous_sibling, text.next_sibling) if each is not None]
+    return text.isspace() and bool(beside) and all(name in _LINES for name in beside)
+
+
 def _text(element: Tag, has_line_ends: bool) -> str:
     """Where the code has no line ends, a style sheet makes lines of the spans so named."""
     pieces: list[str] = []
-    holds_lines = any(child.name in _LINES for child in element.find_all(recursive=False))
     for child in element.children:
         if not isinstance(child, Tag):
-            if type(child) is NavigableString and not (holds_lines and child.isspace()):
+            if type(child) is NavigableString and not _is_between_lines(child):
                 pieces.append(str(child))
         elif child.name == "br":
             pieces.append("\n")

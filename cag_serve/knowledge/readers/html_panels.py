@@ -193,11 +193,14 @@ def _is_a_tab(element: Tag) -> bool:
         return True
     if element.name not in ("a", "button", "label", "li") and not _is_clickable(element):
         return False
-    around = islice(element.parents, 2 if element.parent and element.parent.name == "li" else 1)
+    in_a_list = element.parent is not None and element.parent.name == "li"
+    around = list(islice(element.parents, 3 if in_a_list else 1))
+    if in_a_list and _OF_TABS.fullmatch(str(around[-1].get("id"))):  # as jQuery UI has it
+        return True
     # Within a panel, a link is just a link.
     named = [
         element,
-        *(each for each in around if element.name != "a" or each.name in ("li", "ul")),
+        *(each for each in around[:2] if element.name != "a" or each.name in ("li", "ul")),
     ]
     return any(_OF_TABS.search(classes_of(each)) for each in named)
 

@@ -62,7 +62,7 @@ def _blocks(pdf: Any, page: Any) -> list[Block]:
     is_mirrored = is_bidirectional and runs_leftward(whole)
     matrix = pypdfium2.PdfMatrix().rotate(page.get_rotation()).scale(-1 if is_mirrored else 1, -1)
     covers = Covers(page)
-    letters = list(read_letters(text, matrix, covers, with_spaces=is_bidirectional))
+    letters = list(read_letters(text, matrix, covers, is_bidirectional))
     words = words_of(in_reading_order(letters, is_mirrored) if is_bidirectional else letters)
     edges = strokes(page, matrix)
     mark_struck(words, edges)

@@ -70,10 +70,10 @@ class Covers:
         middle = _middle(box)
         has_shapes, above = self._shapes_around(self._order[_address(text)])
         is_marked_up = any(overlap(middle, each) for each in self._markup)
-        is_covered = any(overlap(middle, each) for each in self._redactions) or (
-            (is_marked_up or any(overlap(middle, self._objects[n][1]) for n in above))
-            and self._within(self._opaque(above), middle).mean() >= COVERED
-        )
+        upon = tuple(each for each in above if overlap(middle, self._objects[each][1]))
+        is_covered = any(overlap(middle, each) for each in self._redactions)
+        if not is_covered and (upon or is_marked_up):
+            is_covered = self._within(self._opaque(upon), middle).mean() >= COVERED
         if is_covered:
             self.places.append(box)
         return is_covered or ((has_shapes or is_marked_up) and self._merges(text, middle))

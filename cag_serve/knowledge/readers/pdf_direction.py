@@ -14,7 +14,8 @@ from statistics import median
 from cag_serve.knowledge.readers.pdf_words import Line, Word
 
 # Distances, as shares of the text's height:
-SPACE = 0.17
+SPACE = 0.12  # in a line that has no spaces of its own
+WIDE_SPACE = 0.18  # in one that has
 LINE_GAP = 0.6
 PHRASE_GAP = 0.8  # a wider one may part two cells
 
@@ -99,6 +100,7 @@ def _ligature(held: str, letter: str) -> str:
 def _phrases(glyphs: list[Word]) -> list[Line]:
     """With one space, as wide as the gap, between each two words."""
     phrases: list[Line] = []
+    space = WIDE_SPACE if any(glyph.text.isspace() for glyph in glyphs) else SPACE
     is_spaced = False
     for glyph in glyphs:
         if glyph.text.isspace():
@@ -107,7 +109,7 @@ def _phrases(glyphs: list[Word]) -> list[Line]:
         gap = glyph.left - phrases[-1][-1].right if phrases else 0.0
         if not phrases or gap > PHRASE_GAP * glyph.height:
             phrases.append([])
-        elif is_spaced or gap > _least_space(phrases[-1][-1], glyph):
+        elif is_spaced or gap > _least_space(phrases[-1][-1], glyph, space):
             phrases[-1].append(replace(glyph, text=" ", left=glyph.left - gap, right=glyph.left))
         phrases[-1].append(glyph)
         is_spaced = False
@@ -117,10 +119,10 @@ def _phrases(glyphs: list[Word]) -> list[Line]:
     return phrases
 
 
-def _least_space(one: Word, other: Word) -> float:
+def _least_space(one: Word, other: Word, space: float) -> float:
     """A letter with a vowel sign may be given only the sign's narrow box."""
     has_a_sign = any(map(unicodedata.combining, one.text + other.text))
-    return (2 if has_a_sign else 1) * SPACE * other.height
+    return (2 if has_a_sign else 1) * space * other.height
 
 
 def _as_read(phrase: Line, is_mirrored: bool) -> Line:

@@ -10,10 +10,11 @@ from pypdfium2 import PdfMatrix, raw
 from cag_serve.knowledge.readers import symbols
 from cag_serve.knowledge.readers.hyphens import BREAK
 from cag_serve.knowledge.readers.pdf_covered import Covers
-from cag_serve.knowledge.readers.pdf_hidden import overlap
+from cag_serve.knowledge.readers.pdf_hidden import Box, overlap
 from cag_serve.knowledge.readers.pdf_words import Word, placed
 
-SUPERIOR = 0.25  # of the text's height, by which such a digit clears the baseline
+ASCENT = 0.9  # of a font's size
+DESCENT = 0.25
 ASKEW = 0.1  # the slope past which a line of text is not level
 
 _HYPHEN_AT_LINE_END = "\x02\ufffe"  # as PDFium reports it
@@ -21,7 +22,9 @@ _LAST_CODE_POINT = 0x10FFFF
 _SYMBOL_FONT = re.compile(r"(symbol|wingdings|webdings)[ -]?(\d?)", re.I)
 
 
-def read_letters(text: Any, matrix: PdfMatrix, covers: Covers, with_spaces: bool) -> Iterator[Word]:
+def read_letters(
+    text: Any, matrix: PdfMatrix, covers: Covers, is_bidirectional: bool
+) -> Iterator[Word]:
     """In the order in which they are drawn, which follows a page's columns."""
     edges = text.page.get_bbox()
     box = raw.FS_RECTF()
@@ -33,7 +36,7 @@ def read_letters(text: Any, matrix: PdfMatrix, covers: Covers, with_spaces: bool
         character = chr(min(raw.FPDFText_GetUnicode(text.raw, index), _LAST_CODE_POINT))
         if character.isspace():
             is_spaced = True
-            if with_spaces:
+            if is_bidirectional:
                 space = placed(" ", text.get_charbox(index, loose=True), matrix)
                 if space.left < space.right:  # else PDFium guessed it, and for left to right
                     yield space
@@ -51,13 +54,11 @@ def read_letters(text: Any, matrix: PdfMatrix, covers: Covers, with_spaces: bool
         if covers.hide(text.raw, index, bounds):
             is_spaced = True
             continue
-        letter = placed(character, bounds, matrix)
+        letter = placed(
+            character, _set_box(text, index, bounds) if is_bidirectional else bounds, matrix
+        )
         raw.FPDFText_GetCharOrigin(text.raw, index, x, y)
         _, letter.baseline = matrix.on_point(x.value, y.value)
-        if character.isdecimal():
-            _lift_if_superior(
-                letter, placed("", text.get_charbox(index), matrix), text, index, matrix
-            )
         if last and letter.baseline != last.baseline and _is_askew(text, index, matrix):
             if _is_askew(text, max(index - 1, 0), matrix):  # it reads on, wherever it stands
                 letter = Word(character, last.left, last.top, last.right, last.bottom)
@@ -68,11 +69,19 @@ def read_letters(text: Any, matrix: PdfMatrix, covers: Covers, with_spaces: bool
         yield letter
 
 
-def _lift_if_superior(digit: Word, ink: Word, text: Any, index: int, matrix: PdfMatrix) -> None:
-    """A font may have small, raised digits of its own, which stand on the usual baseline."""
-    if ink.height and digit.baseline - ink.bottom > SUPERIOR * digit.height:
-        if not _is_askew(text, index, matrix):
-            digit.top, digit.bottom, digit.baseline = ink.top, ink.bottom, ink.bottom
+def _set_box(text: Any, index: int, bounds: Box) -> Box:
+    """The room that it was set in. Arabic letters reach far above and under their neighbours."""
+    own = raw.FS_MATRIX()
+    raw.FPDFText_GetMatrix(text.raw, index, own)
+    x = c_double()
+    y = c_double()
+    raw.FPDFText_GetCharOrigin(text.raw, index, x, y)
+    size = raw.FPDFText_GetFontSize(text.raw, index) * own.d
+    left, _, right, _ = bounds
+    if own.b or own.a <= 0 or size <= 0:
+        return bounds
+    start = x.value if left < x.value < right else left
+    return start, y.value - DESCENT * size, right, y.value + ASCENT * size
 
 
 def _symbol_font(text: Any, index: int) -> str | None:

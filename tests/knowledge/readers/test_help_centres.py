@@ -30,6 +30,8 @@ TABS = {
         <ul><li><a data-toggle=tab href=#a>Gas</a><li><a data-toggle=tab href=#b>Oil</a></ul>
         <div id=a class="tab-pane active">Turn the valve.</div>
         <div id=b class=tab-pane>Fill the tank.</div>""",
+    "jquery": """<div id=tabs><ul><li><a href=#a>Gas</a><li><a href=#b>Oil</a></ul>
+        <div id=a>Turn the valve.</div><div id=b>Fill the tank.</div></div>""",
     "by script": """<div class=tab><button onclick="show('a')">Gas</button>
         <button onclick="show('b')">Oil</button></div><div id=a>Turn the valve.</div>
         <div id=b style="display:none">Fill the tank.</div>""",
@@ -102,6 +104,7 @@ LISTINGS = {
     "blocks with breaks": f"<pre><code>{''.join(f'<div>{x}<br></div>' for x in _LINES)}</code></pre>",
     "blocks": f"<pre>{''.join(f'<div class=token-line>{x}</div>' for x in _LINES)}</pre>",
     "styled lines": f"<pre>{''.join(f'<span class=line>{x}</span>' for x in _LINES)}</pre>",
+    "a block among words": "<pre><b>if</b> <b>hot</b>:\n<div>    vent()</div>\n# done</pre>",
     "a copy button": f"<pre><button>Copy</button><code>{CODE}</code></pre>",
     "in a list": f"<ol><li>Run<blockquote><pre>{CODE}</pre></blockquote></ol>",
     "in a table": f"<table><tr><th>Job<th>Code<tr><td>Cool<td><pre>{CODE}</pre></table>",

@@ -339,6 +339,26 @@ async def test_robots_txt_may_be_on_another_host(web, other_host, linked, mirror
     other_host.requests.clear()
 
 
+async def test_that_host_is_sent_no_password(web, other_host, linked, mirror):
+    web.pages["/robots.txt"] = redirect(other_host.url + "/rules")
+    other_host.password = base64.b64encode(b"ana:pin").decode()
+    await mirror(linked.replace("//", "//ana:pin@"))
+    assert other_host.requests == [("/rules", 401)]
+    other_host.requests.clear()
+
+
+async def test_nor_may_it_be_private(web, other_host, linked, mirror, monkeypatch):
+    async def is_private(url):
+        return url.port == other_host.server_port
+
+    monkeypatch.setattr("cag_serve.knowledge.remote.host._is_private", is_private)
+    web.pages["/robots.txt"] = redirect(other_host.url + "/rules")
+    opened = await mirror(linked)
+    assert list(opened.sources.skipped.values()) == [
+        "robots.txt: it redirects to a private address"
+    ]
+
+
 async def test_a_proxy_is_used_unless_the_host_is_exempt(web, linked, mirror, monkeypatch):
     with Web() as proxy:
         start = web.url + "/docs/"
