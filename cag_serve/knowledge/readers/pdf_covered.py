@@ -10,12 +10,14 @@ from ctypes import addressof
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 from pypdfium2 import raw
 
 from cag_serve.knowledge.readers.pdf_hidden import Box, annotations, ink_of, overlap, placed_objects
 
 SCALE = 2.0  # pixels to a point
 MAX_PIXELS = 4e6  # of a page
+DRAWINGS_KEPT = 2  # of each kind
 THINNEST = 3.0  # points; a thinner shape is a rule or an underline
 SCAN = 0.8  # of the page; an image so large is a scan, and the text under it is what it shows
 ALIKE = 20  # of 255, in each colour
@@ -55,9 +57,9 @@ class Covers:
         self._boxes = np.array([self._objects[n][1] for n in self._shapes]).reshape(-1, 4)
         self._markup = [box for kind in _MARKUP for _, box in annotations(page, kind)]
         self._redactions = [box for _, box in annotations(page, raw.FPDF_ANNOT_REDACT)]
-        self._backdrop: Pixels | None = None
         self._around: dict[int, tuple[bool, tuple[int, ...]]] = {}
-        self._last_cover: tuple[tuple[int, ...], Pixels] | None = None
+        self._covers: LRUCache[tuple[int, ...], Pixels] = LRUCache(DRAWINGS_KEPT)
+        self._backdrops: LRUCache[tuple[int, ...], Pixels] = LRUCache(DRAWINGS_KEPT)
         self.places: list[Box] = []  # of the letters that were found to be covered
 
     def hide(self, text_page: Any, index: int, box: Box) -> bool:
@@ -76,7 +78,7 @@ class Covers:
             is_covered = self._within(self._opaque(upon), middle).mean() >= COVERED
         if is_covered:
             self.places.append(box)
-        return is_covered or ((has_shapes or is_marked_up) and self._merges(text, middle))
+        return is_covered or ((has_shapes or is_marked_up) and self._merges(text, middle, upon))
 
     def _shapes_around(self, number: int) -> tuple[bool, tuple[int, ...]]:
         """Whether any shape meets this text, and those that may cover it."""
@@ -94,22 +96,26 @@ class Covers:
         is_large = _area(box) >= SCAN * _area(self._edges)
         return shape.type == raw.FPDF_PAGEOBJ_IMAGE and (is_large or _is_unpainted(text))
 
-    def _merges(self, text: Any, middle: Box) -> bool:
+    def _merges(self, text: Any, middle: Box, upon: tuple[int, ...]) -> bool:
         # The words of a scan are unpainted, and one with only black behind it was blacked out.
         ink = (*_BLACK, 255) if _is_unpainted(text) else ink_of(text)
         if ink is None:
             return False
-        if self._backdrop is None:
-            self._backdrop = self._drawn(self._shapes, _WHITE)
-        behind = self._within(self._backdrop, middle).astype(np.int16)
+        behind = self._within(self._backdrop(upon), middle).astype(np.int16)
         return bool((abs(behind - ink[:3]).max(axis=2) <= ALIKE).mean() >= MERGED)
 
     def _opaque(self, shapes: tuple[int, ...]) -> Pixels:
         """Where these and the annotations look the same on black as on white."""
-        if self._last_cover is None or self._last_cover[0] != shapes:
+        if shapes not in self._covers:
             on_white, on_black = (self._drawn(shapes, paper)[..., 1] for paper in (_WHITE, _BLACK))
-            self._last_cover = shapes, on_white.astype(np.int16) - on_black <= ALIKE
-        return self._last_cover[1]
+            self._covers[shapes] = on_white.astype(np.int16) - on_black <= ALIKE
+        return self._covers[shapes]
+
+    def _backdrop(self, upon: tuple[int, ...]) -> Pixels:
+        """Without what lies upon the letter, which tints it as much as what is behind it."""
+        if upon not in self._backdrops:
+            self._backdrops[upon] = self._drawn(set(self._shapes) - set(upon), _WHITE)
+        return self._backdrops[upon]
 
     def _drawn(self, shapes: Iterable[int], paper: tuple[int, int, int]) -> Pixels:
         wanted = set(shapes)

@@ -216,6 +216,7 @@ def with_a_code(before=None, after=None, rotation=0):
         {"after": black_box, "rotation": 90},
         {"before": black_box},
         {"after": lambda canvas: black_box(canvas, grey=1)},
+        {"before": black_box, "after": lambda canvas: black_box(canvas, alpha=0.3, grey=1)},
         {"after": thick_line},
         {"after": picture},
         {
@@ -224,7 +225,7 @@ def with_a_code(before=None, after=None, rotation=0):
             )
         },
     ],
-    ids=["box", "turned", "behind", "white", "line", "picture", "annotation"],
+    ids=["box", "turned", "behind", "white", "tinted", "line", "picture", "annotation"],
 )
 def test_covered_text_is_not_read(drawing):
     assert with_a_code(**drawing) == "Use at the gate"
