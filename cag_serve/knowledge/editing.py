@@ -10,11 +10,11 @@ from sqlalchemy import select
 from cag_serve.core.errors import BadRequest, Conflict
 from cag_serve.core.workers import Pool
 from cag_serve.knowledge.base import KnowledgeBase
-from cag_serve.knowledge.chunking import first_heading
 from cag_serve.knowledge.documents import Document
 from cag_serve.knowledge.files import SourceFiles
 from cag_serve.knowledge.front_matter import EVERY_TENANT
 from cag_serve.knowledge.readers.content import Content
+from cag_serve.knowledge.readers.titles import title_heading
 from cag_serve.knowledge.revisions import LONGEST_KEPT_TEXT, MAX_ID, Revision
 from cag_serve.knowledge.source_types import Placement
 from cag_serve.knowledge.storage import access_of, read_details
@@ -128,7 +128,7 @@ class Editing:
             kept["version"] = document.version
         if "url" not in stated:
             kept["url"] = document.url
-        has_new_heading = self._is_titled_by_its_text(document) and first_heading(content.markdown)
+        has_new_heading = self._is_titled_by_its_text(document) and title_heading(content)
         if before.get("title_is_given") or not ("title" in stated or has_new_heading):
             kept["title"] = document.title
         return kept

@@ -101,8 +101,9 @@ def _is_a_control_or_number(element: Tag) -> bool:
 
 
 def _is_between_lines(text: NavigableString) -> bool:
-    beside = [each.name for each in (text.previous_sibling, text.next_sibling) if each is not None]
-    return text.isspace() and bool(beside) and all(name in _LINES for name in beside)
+    beside = [each for each in (text.previous_sibling, text.next_sibling) if each is not None]
+    are_lines = all(isinstance(each, Tag) and each.name in _LINES for each in beside)
+    return text.isspace() and bool(beside) and are_lines
 
 
 def _text(element: Tag, has_line_ends: bool) -> str:

@@ -27,6 +27,7 @@ def mend(text: str) -> str:
 
 
 def _is_real(before: str, after: str, used: set[str]) -> bool:
+    after = after.partition("(")[0]  # an address may follow the word closely
     first = _WORD.findall(before.replace("-", " "))
     second = _WORD.findall(after.replace("-", " "))
     if not first or not second or _ADDRESS_OR_CODE.search(before + after):

@@ -77,6 +77,10 @@ def _keep_what_is_shown(tree: nodes.document) -> None:
     for image in list(tree.findall(nodes.image)):  # the writer would open its file
         name = image.get("alt", "") if isinstance(image.parent.parent, nodes.entry) else ""
         image.parent.replace(image, nodes.inline("", name))
+    for reference in tree.findall(nodes.inline):  # one to a section shows the section's title
+        target = tree.ids.get(tree.nameids.get(reference.get("label", "")) or "")
+        if isinstance(target, nodes.section):
+            reference[:] = [nodes.Text(target[0].astext())]
     for literal in tree.findall(nodes.literal):
         literal["classes"].append("code")
     if tree.children and isinstance(tree[0], nodes.field_list) and tree.next_node(nodes.section):
@@ -138,4 +142,4 @@ def _any_role(name: str, source: str, text: str, *_: Any, **__: Any) -> tuple[li
     shown = _TARGET.sub("", text).lstrip("!")
     if shown.startswith("~"):
         shown = shown[1:].rpartition(".")[2]
-    return [nodes.inline(source, shown)], []
+    return [nodes.inline(source, shown, label=text.lower() if name == "ref" else "")], []

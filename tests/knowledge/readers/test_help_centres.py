@@ -202,7 +202,9 @@ def test_restructured_text_with_what_sphinx_adds():
 Kilns
 #####
 
-See :ref:`the limits <limits>` and :func:`~kiln.fire`.
+See :ref:`the limits <limits>` and :func:`~kiln.fire`, under :ref:`hot`.
+
+.. _hot:
 
 Firing
 ~~~~~~
@@ -221,7 +223,7 @@ Firing
    secret
 """
     assert read(text.encode(), "a.rst").markdown == (
-        "# Kilns\n\nSee the limits and fire.\n\n## Firing\n\n"
+        "# Kilns\n\nSee the limits and fire, under Firing.\n\n## Firing\n\n"
         f"Gas:\n```\n{CODE}\n```\n\nDeprecated since version 2.1"
     )
 

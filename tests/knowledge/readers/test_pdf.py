@@ -76,6 +76,7 @@ def test_marks_stay_apart_and_links_keep_their_address():
         ("Baden-", "Württemberg", "Baden-Württemberg"),
         ("VN-", "58203", "VN-58203"),
         ("infor-", "mation", "information"),
+        ("infor-", "mation(a.example)", "information(a.example)"),
         ("under-", "stand", "understand"),
         ("Versiche-", "rung", "Versicherung"),
     ],

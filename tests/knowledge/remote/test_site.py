@@ -353,10 +353,8 @@ async def test_nor_may_it_be_private(web, other_host, linked, mirror, monkeypatc
 
     monkeypatch.setattr("cag_serve.knowledge.remote.host._is_private", is_private)
     web.pages["/robots.txt"] = redirect(other_host.url + "/rules")
-    opened = await mirror(linked)
-    assert list(opened.sources.skipped.values()) == [
-        "robots.txt: it redirects to a private address"
-    ]
+    with pytest.raises(StartError, match="redirects to a private address"):
+        await mirror(linked)
 
 
 async def test_a_proxy_is_used_unless_the_host_is_exempt(web, linked, mirror, monkeypatch):
