@@ -13,13 +13,15 @@ import webencodings
 ENCODINGS = [
     *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
-    *("cp932", "euc-jp", "iso-2022-jp", "gb18030", "big5", "cp949", "koi8-r"),
+    *("cp932", "euc-jp", "iso-2022-jp", "gb18030", "big5", "cp949"),
+    *("koi8-r", "cp866", "cp850", "mac-roman"),
 ]
 FEW_SIGNS = 2  # distinct bytes beyond ASCII
 SEPARATORS = ",;\t|"
 SAMPLE_CHARACTERS = 50_000  # from which a table's separator is told
 MAX_CELL_CHARACTERS = 1 << 26
 
+_ONE_BYTE_A_LETTER = ("windows", "koi", "mac", "ibm", "cp8")  # as chardet's names start
 _NOT_TEXT = "it is not text in a known encoding; save it as UTF-8"
 _SPACE_AFTER_QUOTE = re.compile(r'(?<=") +')
 
@@ -51,7 +53,7 @@ def _encodings(data: bytes, declared: str | None) -> Iterator[str]:
     # A lone sign such as £ is a letter in other alphabets, and too little to tell them by.
     has_little = len({byte for byte in set(data) if byte > 127}) <= FEW_SIGNS
     if guess:
-        yield "cp1252" if has_little and guess.lower().startswith(("windows", "koi")) else guess
+        yield "cp1252" if has_little and guess.lower().startswith(_ONE_BYTE_A_LETTER) else guess
 
 
 def with_plain_line_ends(text: str) -> str:

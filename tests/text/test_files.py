@@ -25,6 +25,7 @@ def test_any_text_survives_utf_8(text):
         ("绿茶用八十度的水冲泡，三分钟即可。", "gb18030"),
         ("品名,単価\n鉛筆,80\n消しゴム,120\n", "cp932"),
         ("Доставка стоит 300 рублей.", "cp1251"),
+        ("Die Gebühr für Köln beträgt fünf Euro, schön", "mac_roman"),
         ("item,price\nTea,£3\n", "cp1252"),
     ],
 )
