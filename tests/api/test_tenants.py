@@ -160,7 +160,8 @@ def test_a_split_is_counted_against_the_stored_answer_that_is_most_alike(server)
     }
 
 
-def test_prometheus_can_parse_the_metrics(server):
+def test_prometheus_can_parse_the_metrics(serve):
+    server = serve(checker=False)
     (
         server.ask(QUESTION),
         server.ask(QUESTION),
