@@ -76,7 +76,7 @@ def _asks_for_a_sum(question: str) -> bool:
 def _leads_on_from_a_name(question: str, evidence: Evidence) -> bool:
     """It names something that a page is about, and asks more than any one page says."""
     found = evidence.first_search
-    if not found or not evidence.is_about_a_name or "\n" in question or not question.endswith("?"):
+    if not found or not evidence.is_about_a_name or not question.endswith("?"):
         return False
     terms = set(search_terms(question))
     covered = max(len(terms.intersection(search_terms(c.passage))) for c in found.chunks[:SURE])

@@ -37,7 +37,8 @@ def search(retriever: Retriever, request: Request) -> Evidence:
     for part in parts:
         searches |= searched(part)
     best = next(iter(searches.values())).chunks[:SURE]
-    is_about_a_name = any(retriever.singles_out(name, best) for name in names_in(question))
+    names = names_in(question) if "\n" not in request.question else []  # else they are pasted
+    is_about_a_name = any(retriever.singles_out(name, best) for name in names)
     return Evidence(searches, retriever.room_for(access), edition, is_about_a_name)
 
 

@@ -37,4 +37,5 @@ class Library:
         if self.knowledge.in_use:
             await self._pool.run(self._models.prepare)
         await self.knowledge.embed_new_chunks()
+        await self._pool.run(self.retriever.prepare)
         tasks.every(1, self._changes.as_leader(self.knowledge.embed_if_due))

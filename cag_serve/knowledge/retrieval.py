@@ -16,6 +16,7 @@ from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access, Chunk, Document
 from cag_serve.knowledge.procedures import procedure_around
 from cag_serve.knowledge.ranking import SPREAD, SURE, Selection
+from cag_serve.knowledge.second_reading import SecondReading
 from cag_serve.text.words import codes_in, index_terms, search_terms
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ UNRELATED_COSINE = 0.55
 COSINE_FOR_ALL_WORDS = 0.3
 # In a larger library the right passage has more rivals: so many tokens, for so many chunks.
 SMALL_LIBRARY = 100  # chunks
-TOKENS_BY_SIZE = {SMALL_LIBRARY: 750, 1000: 2250}
+TOKENS_BY_SIZE = {SMALL_LIBRARY: 900, 1000: 2250}
 COMMON = 1.25  # the rarity of a term that two chunks in five hold
 CHUNKS_OF_A_TABLE = 300  # that are read for matching rows
 CHUNKS_ABOUT_A_NAME = 2
@@ -66,6 +67,10 @@ class Retriever:
         self._settings = knowledge.settings
         self._corpus = knowledge.corpus
         self._cache_embedder = cache_embedder
+        self._second_reading = SecondReading(cache_embedder)
+
+    def prepare(self) -> None:
+        self._second_reading.read_ahead(list(self._corpus.chunks.values()))
 
     def search(self, query: str, access: Access) -> Found:
         return self._select(self._scored(query, access), query, access)
@@ -120,7 +125,8 @@ class Retriever:
         proposed = []
         for ranked in (by_vector, by_words):
             proposed += [chunk for chunk in ranked if chunk.document.id not in unwanted][:PROPOSED]
-        return self._scores(list(dict.fromkeys(proposed)), by_words, terms, query, access)
+        scores = self._scores(list(dict.fromkeys(proposed)), by_words, terms, query, access)
+        return self._second_reading.of(scores, self._telling(query, access), access.tenant)
 
     def _scores(
         self,
