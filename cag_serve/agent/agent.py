@@ -11,7 +11,7 @@ from cag_serve.agent.markers import Markers
 from cag_serve.agent.planning import Planning
 from cag_serve.agent.quoting import Quoting
 from cag_serve.core.deltas import Delta, Usage
-from cag_serve.core.reply import Answer, Grounding, Kind
+from cag_serve.core.reply import Answer, Grounding
 from cag_serve.core.request import Request
 from cag_serve.core.workers import Workers
 from cag_serve.engines.base import Engine, all_choices
@@ -39,13 +39,13 @@ class Agent:
         self._settings = knowledge.settings
         self._pool = workers.for_misses
         self._gathering = Gathering(knowledge, retriever, planning, counters, self._pool)
-        self._quoting = Quoting(engine, retriever.models, knowledge.settings)
+        self._quoting = Quoting(engine, retriever.models, knowledge.corpus, knowledge.settings)
 
     async def search(self, request: Request) -> Grounding:
         """What the model would be given with no plan, the best chunk first. No model is called."""
         evidence = await self._gathering.search(request)
         grounding = Grounding(evidence.version)
-        self._gathering.record(request, evidence, evidence.chunks(), grounding)
+        self._give(evidence.chunks(), request, evidence, grounding, None)
         grounding.searches = evidence.floors(used=[])
         return grounding
 
@@ -61,24 +61,26 @@ class Agent:
         if evidence.tokens:
             yield Delta(usage=Usage(evidence.tokens, 0))
 
-        chunks = await self._chunks_for(request, evidence)
-        self._gathering.record(request, evidence, chunks, grounding)
-        if opening:
-            _continue(grounding, opening)
-        markers = Markers(synthesis.refusals(self._settings)[0])
+        if self._quoting.applies(request, evidence):
+            replying = self._quote(request, evidence, grounding, opening)
+        else:
+            replying = self._write(request, evidence, grounding, opening)
         said = ""
-        replying = self._reply(request, evidence, chunks, grounding, opening, markers)
         async with aclosing(replying) as deltas:
             async for delta in deltas:
                 said += "" if delta.index else delta.text
                 yield delta
 
-        if not opening and markers.kinds:
-            grounding.kind = self._kind_of(said, markers)
-            grounding.answered = grounding.kind not in ("none", "handover")
-            grounding.handover = None if grounding.answered else self._settings.handover
-        if chunks:
-            await self._pool.run(_note_use, said, chunks, evidence, grounding, opening)
+        # An operator's own prompt may have the model decline in their words, with no marker.
+        refusals = tuple(synthesis.refusals(self._settings))
+        if evidence.searches and said.strip(' "\n').startswith(refusals):
+            grounding.kind = "none"
+        if opening:
+            grounding.kind = "answer"
+        grounding.answered = grounding.kind not in ("none", "handover")
+        grounding.handover = None if grounding.answered else self._settings.handover
+        if evidence.given:
+            await self._pool.run(_note_use, said, evidence, grounding, opening)
 
     async def given_for(self, request: Request) -> tuple[list[Chunk], list[str]]:
         """The chunks, in the prompt's order, and the notes. No tool may act for this."""
@@ -97,33 +99,61 @@ class Agent:
         chunks = [chunk for chunk in found if chunk]
         return synthesis.bare_prompt(request, chunks) if chunks else request
 
-    async def _chunks_for(self, request: Request, evidence: Evidence) -> list[Chunk]:
-        if self._quoting.applies(request, evidence):
-            return await self._pool.run(self._quoting.passages, request, evidence)
-        return evidence.chunks()
+    async def _write(
+        self, request: Request, evidence: Evidence, grounding: Grounding, opening: Answer | None
+    ) -> AsyncGenerator[Delta, None]:
+        """The model's reply. In a large library it may first ask for one search of its own."""
+        for may_search in (self._gathering.may_search_again(request, evidence), False):
+            pages = self._give(evidence.chunks(), request, evidence, grounding, opening)
+            markers = Markers(synthesis.refusals(self._settings)[0], may_search)
+            if evidence.searches or evidence.notes or opening:
+                sent = opening.text if opening else ""
+                prompt = synthesis.prompt(
+                    request, pages, evidence.notes, self._settings, sent, may_search
+                )
+                deltas = all_choices(self._engine, prompt)
+                deltas = markers.strip(deltas) if synthesis.takes_markers(request) else deltas
+            else:
+                deltas = all_choices(self._engine, request)
+            async with aclosing(deltas):
+                async for delta in deltas:
+                    yield delta
+            if not markers.query:
+                grounding.kind = markers.kinds.get(0, "answer")
+                return
+            yield Delta(progress="searching again")
+            await self._gathering.search_again(markers.query, request, evidence)
 
-    def _reply(
+    async def _quote(
+        self, request: Request, evidence: Evidence, grounding: Grounding, opening: Answer | None
+    ) -> AsyncGenerator[Delta, None]:
+        if is_greeting(request.question):
+            self._give([], request, evidence, grounding, opening)
+            grounding.kind = "chat"
+            deltas = all_choices(self._engine, request)
+        else:
+            chunks = await self._pool.run(self._quoting.passages, request, evidence)
+            pages = self._give(chunks, request, evidence, grounding, opening)
+            grounding.kind = "answer" if pages or evidence.tool_results else "none"
+            deltas = self._quoting.run(request, pages, evidence.tool_results)
+        async with aclosing(deltas):
+            async for delta in deltas:
+                yield delta
+
+    def _give(
         self,
+        chunks: list[Chunk],
         request: Request,
         evidence: Evidence,
-        chunks: list[Chunk],
         grounding: Grounding,
         opening: Answer | None,
-        markers: Markers,
-    ) -> AsyncGenerator[Delta, None]:
-        pages = self._numbered(chunks, grounding.sources)
-        if self._quoting.applies(request, evidence):
-            if is_greeting(request.question):
-                markers.kinds[0] = "chat"
-                return all_choices(self._engine, request)
-            markers.kinds[0] = "answer" if pages or evidence.tool_results else "none"
-            return self._quoting.run(request, pages, evidence.notes)
-        if not (evidence.searches or evidence.notes or opening):
-            return all_choices(self._engine, request)
-        sent = opening.text if opening else ""
-        prompt = synthesis.prompt(request, pages, evidence.notes, self._settings, sent)
-        deltas = all_choices(self._engine, prompt)
-        return markers.strip(deltas) if synthesis.takes_markers(request) else deltas
+    ) -> list[tuple[int, Chunk]]:
+        """Makes them the reply's grounds, and returns them as the prompt lists them."""
+        evidence.given = chunks
+        self._gathering.record(request, evidence, grounding)
+        if opening:
+            _continue(grounding, opening)
+        return self._numbered(chunks, grounding.sources)
 
     def _numbered(
         self, chunks: list[Chunk], sources: list[citations.Source]
@@ -136,12 +166,6 @@ class Agent:
             its_own.sort(key=lambda chunk: order.get(chunk.id, 0))
             pages += [(number, chunk) for chunk in its_own]
         return pages
-
-    def _kind_of(self, said: str, markers: Markers) -> Kind:
-        """An operator's own prompt may have the model decline in their words, with no marker."""
-        kind = markers.kinds.get(0, "answer")
-        declines = said.strip(' "\n').startswith(tuple(synthesis.refusals(self._settings)))
-        return "none" if kind == "answer" and declines else kind
 
 
 def _continue(grounding: Grounding, opening: Answer) -> None:
@@ -156,12 +180,10 @@ def _continue(grounding: Grounding, opening: Answer) -> None:
     grounding.limit_lifetime(earlier.lifetime)
 
 
-def _note_use(
-    said: str, chunks: list[Chunk], evidence: Evidence, grounding: Grounding, opening: Answer | None
-) -> None:
+def _note_use(said: str, evidence: Evidence, grounding: Grounding, opening: Answer | None) -> None:
     """Each source shows the passage that was used, and only a rival of those outdates the reply."""
     has_facts = grounding.kind == "answer" or citations.cited_by(said, grounding.sources)
-    used = citations.used_by(said, chunks, grounding.sources) if has_facts else []
+    used = citations.used_by(said, evidence.given, grounding.sources) if has_facts else []
     grounding.cited = list(dict.fromkeys(grounding.cited + [chunk.id for chunk in used]))
     kept = citations.cited_by(opening.text, grounding.sources) if opening else set()
     shown = {source["id"]: source for source in citations.sources_of(used)}

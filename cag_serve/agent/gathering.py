@@ -15,13 +15,17 @@ from cag_serve.core.reply import Grounding
 from cag_serve.core.request import Request, text_of
 from cag_serve.core.workers import Pool
 from cag_serve.knowledge.base import KnowledgeBase
-from cag_serve.knowledge.documents import Access, Chunk
+from cag_serve.knowledge.documents import Access
+from cag_serve.knowledge.queries import gist_of
 from cag_serve.knowledge.retrieval import Retriever
+from cag_serve.knowledge.versions import in_edition
 from cag_serve.store.counters import Counters
 
 # A lookup searches, and so would the miss that follows it.
 REMEMBERED_SEARCHES = 500
 REMEMBERED_SECONDS = 60
+
+LARGE_LIBRARY = 300  # chunks
 
 
 @dataclass(eq=False)
@@ -55,28 +59,29 @@ class Gathering:
         self, request: Request, evidence: Evidence, grounding: Grounding
     ) -> AsyncGenerator[str, None]:
         """Adds to `evidence`, where a plan would help. Yields its progress."""
-        found = evidence.first_search
-        if (
-            found
-            and evidence.is_about_a_name
-            and not found.notes
-            and self.planning.settings.planning
-        ):
-            # The second hop that most plans are for, at no cost in tokens.
-            access = Access(request.tenant, request.collections)
-            question = searching.main_query(request)
-            followed = await self.pool.run(
-                hops.follow, self.retriever, "", question, found.chunks, access, evidence.edition
-            )
-            evidence.add(followed)
+        if self.planning.settings.planning and evidence.is_about_a_name:
+            await self._follow_names(request, evidence)
         if self.planning.is_needed(request, evidence):
             async with aclosing(self.planning.run(request, evidence, grounding)) as steps:
                 async for progress in steps:
                     yield progress
 
-    def record(
-        self, request: Request, evidence: Evidence, chunks: list[Chunk], grounding: Grounding
-    ) -> None:
+    def may_search_again(self, request: Request, evidence: Evidence) -> bool:
+        """Of a small library the model has seen enough, and of several choices each would ask."""
+        if not evidence.searches or not self.planning.settings.planning:
+            return False
+        size = self.knowledge.corpus.size(Access(request.tenant, request.collections))
+        return size >= LARGE_LIBRARY and request.options.get("n", 1) == 1
+
+    async def search_again(self, query: str, request: Request, evidence: Evidence) -> None:
+        """By the model's own query, which then leads."""
+        query = in_edition(gist_of(query), evidence.edition)
+        access = Access(request.tenant, request.collections)
+        found = await self.pool.run(self.retriever.search, query, access)
+        evidence.searches = {query: found} | evidence.searches
+
+    def record(self, request: Request, evidence: Evidence, grounding: Grounding) -> None:
+        chunks = evidence.given
         grounding.without_documents = not self.knowledge.in_use
         grounding.collections = None if request.collections is None else list(request.collections)
         grounding.searches = evidence.floors()
@@ -88,3 +93,14 @@ class Gathering:
         for chunk in chunks:
             grounding.draft |= chunk.document.draft
             grounding.limit_lifetime(self.knowledge.rules(chunk.document).max_age)
+
+    async def _follow_names(self, request: Request, evidence: Evidence) -> None:
+        """The second hop that most plans are for, at no cost in tokens."""
+        found = evidence.first_search
+        if found and not found.notes:
+            access = Access(request.tenant, request.collections)
+            question = searching.main_query(request)
+            followed = await self.pool.run(
+                hops.follow, self.retriever, "", question, found.chunks, access, evidence.edition
+            )
+            evidence.add(followed)

@@ -8,50 +8,61 @@ from dataclasses import dataclass, field, replace
 from cag_serve.core.deltas import Delta
 from cag_serve.core.reply import Kind
 
+SEARCH = "SEARCH"
 KINDS: dict[str, Kind] = {
     "ANSWER": "answer",
     "ASK": "question",
     "CHAT": "chat",
     "NONE": "none",
     "HUMAN": "handover",
+    SEARCH: "none",  # where it may not search
 }
 
-_NAME = "|".join(KINDS)
-_MARKER = re.compile(rf"[\s*]*\[({_NAME})\](?:\*\*(?!\w)|:)?\s*")
+_MARKER = re.compile(rf"[\s*]*\[({'|'.join(KINDS)})\](?:\*\*(?!\w)|:)?\s*")
 
 
 @dataclass(slots=True)
 class Markers:
-    fallback: str  # for a reply that is nothing but a marker
+    """Reads the markers of one generation."""
+
+    decline: str  # for a reply that has nothing to show
+    may_search: bool = False
     kinds: dict[int, Kind] = field(default_factory=dict)  # by choice, once its start is read
+    query: str | None = None  # that the model wants searched for, in place of a reply
 
     async def strip(self, deltas: AsyncGenerator[Delta, None]) -> AsyncGenerator[Delta, None]:
         """Holds a choice's text back only while it may yet be a marker."""
         held: dict[int, str] = {}
         async with aclosing(deltas):
             async for delta in deltas:
-                if delta.index in self.kinds:
+                if delta.index not in self.kinds:
+                    text = held.pop(delta.index, "") + delta.text
+                    if not delta.finish and _is_undecided(text):
+                        held[delta.index] = text
+                        delta = replace(delta, text="")
+                    else:
+                        delta = replace(delta, text=self._shown(text, delta.index))
+                if self.query:
+                    delta = Delta(usage=delta.usage)
+                if delta != Delta(index=delta.index):
                     yield delta
-                    continue
-                text = held.pop(delta.index, "") + delta.text
-                if delta.finish or not _may_go_on(text):
-                    yield replace(delta, text=self._read(text, delta.index))
-                    continue
-                held[delta.index] = text
-                if (rest := replace(delta, text="")) != Delta(index=delta.index):
-                    yield rest
         for index, text in held.items():
-            if text:
-                yield Delta(self._read(text, index), index)
+            if shown := self._shown(text, index):
+                yield Delta(shown, index)
 
-    def _read(self, text: str, index: int) -> str:
+    def _shown(self, text: str, index: int) -> str:
         marker = _MARKER.match(text)
         self.kinds[index] = KINDS[marker[1]] if marker else "answer"
-        return (text[marker.end() :] or self.fallback) if marker else text
+        if not marker:
+            return text
+        rest = text[marker.end() :]
+        if marker[1] == SEARCH and self.may_search and rest.strip():
+            self.query = rest.strip()
+            return ""
+        return rest if rest and marker[1] != SEARCH else self.decline
 
 
-def _may_go_on(text: str) -> bool:
+def _is_undecided(text: str) -> bool:
     if marker := _MARKER.match(text):
-        return text[marker.end() :] in ("", "*")
-    start = text.lstrip(" \n*")
-    return any(f"[{name}]".startswith(start) for name in KINDS)
+        return marker[1] == SEARCH or text[marker.end() :] in ("", "*")
+    return any(f"[{name}]".startswith(text.lstrip(" \n*")) for name in KINDS)

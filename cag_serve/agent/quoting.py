@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 
 from cag_serve.agent import searching, synthesis
 from cag_serve.agent.evidence import Evidence
@@ -12,10 +13,10 @@ from cag_serve.core.request import Request, text_of
 from cag_serve.encoders.loading import has_cuda
 from cag_serve.encoders.models import DocumentModels
 from cag_serve.engines.base import Engine
+from cag_serve.knowledge.corpus import Corpus
 from cag_serve.knowledge.documents import Chunk
 from cag_serve.knowledge.ranking import BYTES_A_TOKEN
 from cag_serve.settings.retrieval import RetrievalSettings
-from cag_serve.text.greetings import is_greeting
 from cag_serve.text.language import language_of
 from cag_serve.text.words import HAN
 
@@ -24,16 +25,22 @@ READ = 6  # chunks, by the reranker
 LOGITS_A_SCORE = 30
 EVEN_SCORE = 0.7
 MULTILINGUAL_EXCESS = 2.0  # that reranker's logits for useless passages are this much higher
+CLOSE = 3.0  # a runner-up within this of the best is quoted too
+SHORT = 200  # characters; such a passage may only lead up to the next
+LONGEST = 2000  # characters, up to which a quotation takes those in
 CHINESE_REFUSAL = "文档中没有这个问题的答案。"
 
 # Addresses and tags cost a reranker many tokens, and tell it little.
 _MARKUP = re.compile(r"\]\([^)\s]*\)|</?(?:a|abbr|dfn|div|font|img|span)\b[^<>]*>|[*`]+")
+# A line that was broken only for its length, or code, which is matched so that it stays as it is.
+_WRAPPED = re.compile(r"(```.*?(?:```|\Z))|(?<=[^\n]{60})(?<!\|)\n(?=[^\W\d]|[\[(\"]|`[^`])", re.S)
 
 
 @dataclass(eq=False)
 class Quoting:
     engine: Engine
     models: DocumentModels
+    corpus: Corpus
     settings: RetrievalSettings
 
     def applies(self, request: Request, evidence: Evidence) -> bool:
@@ -45,20 +52,27 @@ class Quoting:
         return bool(evidence.searches) and not needs_own_words and request.marked_question is None
 
     def passages(self, request: Request, evidence: Evidence) -> list[Chunk]:
-        """Those to quote: the most relevant with what belongs to it, if it is relevant enough."""
+        """Those to quote: the most relevant and what goes with it, if it is relevant enough."""
         query, found = next(iter(evidence.searches.items()))
-        if not found.scores or is_greeting(request.question):
+        if not found.scores:
             return []
         rivals = sorted(found.scores, key=lambda chunk: -found.scores[chunk])[:READ]
         relevance = {
             chunk: self._logit(query, chunk) + LOGITS_A_SCORE * (found.scores[chunk] - EVEN_SCORE)
             for chunk in rivals
         }
-        best = max(rivals, key=relevance.__getitem__)
+        best, *others = sorted(rivals, key=lambda chunk: -relevance[chunk])
         if relevance[best] < self.settings.min_relevance:
             return []
-        together = [c for c in found.chunks if found.scores[c] == found.scores[best]]
-        return [chunk for chunk in together if chunk.document == best.document]
+        # A procedure's steps, and a table's rows, share one score.
+        quoted = [best, *(c for c in found.chunks if found.scores[c] == found.scores[best])]
+        close = [chunk for chunk in others[:1] if relevance[chunk] > relevance[best] - CLOSE]
+        page = self.corpus.chunks_of(best.document.id)
+        next_door = [after for before, after in pairwise(page) if before is best]
+        for chunk in close + (next_door if len(best.text) < SHORT else []):
+            if sum(len(each.text) for each in {*quoted, chunk}) <= LONGEST:
+                quoted.append(chunk)
+        return list({chunk.id: chunk for chunk in quoted}.values())
 
     async def run(
         self, request: Request, pages: list[tuple[int, Chunk]], results: list[str]
@@ -70,7 +84,7 @@ class Quoting:
             chunks = [chunk for _, chunk in pages]
             prompt = synthesis.bare_prompt(request, chunks)
             copied = await self._copied(prompt, chunks)
-            parts.append(f"{copied or _quotation(chunks)} [{pages[0][0]}]")
+            parts.append(f"{copied} [{pages[0][0]}]" if copied else _quotation(pages))
             # A model that is stopped reports no usage.
             usage = Usage(sum(_tokens(text_of(message)) for message in prompt.messages))
         whole = "\n\n".join(parts) or self._refusal(request)
@@ -121,9 +135,11 @@ class Quoting:
         return " ".join(filter(None, (text, self.settings.handover)))
 
 
-def _quotation(chunks: list[Chunk]) -> str:
-    sections = [f"**{chunk.label}**\n\n{chunk.text}" for chunk in chunks]
-    return "\n\n".join(sections) + "\n\n"
+def _quotation(pages: list[tuple[int, Chunk]]) -> str:
+    parts = []
+    for (number, label), section in groupby(pages, key=lambda page: (page[0], page[1].label)):
+        parts += [f"**{label}** [{number}]", *(chunk.text for _, chunk in section)]
+    return _WRAPPED.sub(lambda found: found[1] or " ", "\n\n".join(parts))
 
 
 def _tokens(text: str) -> int:

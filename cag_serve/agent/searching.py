@@ -9,6 +9,7 @@ from cag_serve.knowledge.ranking import SURE
 from cag_serve.knowledge.retrieval import Found, Retriever
 from cag_serve.knowledge.versions import in_edition
 from cag_serve.text.intent import stands_alone
+from cag_serve.text.words import sentences
 
 RECENT_TURNS = 3
 NAME_VERSIONS = ("system", "developer", "user")
@@ -37,7 +38,8 @@ def search(retriever: Retriever, request: Request) -> Evidence:
     for part in parts:
         searches |= searched(part)
     best = next(iter(searches.values())).chunks[:SURE]
-    names = names_in(question) if "\n" not in request.question else []  # else they are pasted
+    is_brief = len(sentences(question)) <= 2  # a story or a log is full of names
+    names = names_in(question) if is_brief else []
     is_about_a_name = any(retriever.singles_out(name, best) for name in names)
     return Evidence(searches, retriever.room_for(access), edition, is_about_a_name)
 

@@ -29,6 +29,10 @@ MARKERS = (
     "[NONE] The pages offer nothing: say so without naming the thing, and give a way on.\n"
     "[HUMAN] The user wants a person: say how to reach one."
 )
+MAY_SEARCH = (
+    "These are a few pages of many. If they lack what would solve the need and others may hold "
+    "it, reply only [SEARCH] and a short query in the words that such a page would use."
+)
 MANY_VERSIONS = "Say which version you describe, and do not mix what different versions say."
 GO_ON = (
     "The user has already been sent the text below. Write only what it leaves unanswered, to "
@@ -43,11 +47,14 @@ def prompt(
     notes: Sequence[str],
     settings: RetrievalSettings,
     opening: str = "",
+    may_search: bool = False,
 ) -> Request:
     """`pages` are chunks under their sources' numbers. `opening` has been sent already."""
     parts = ["Pages:" if pages else "Pages: none.", *(_shown(*page) for page in pages), *notes]
     if len({version_of(chunk.document) for _, chunk in pages} - {None}) > 1:
         parts.append(MANY_VERSIONS)
+    if may_search and takes_markers(request):
+        parts.append(MAY_SEARCH)
     if opening:
         parts.append(f"{GO_ON}\n<sent>\n{opening}\n</sent>")
     messages = request.with_question("\n\n".join([*parts, f"Question: {request.question}"]))

@@ -160,40 +160,33 @@ class Retriever:
         close = {chunk: score for chunk, score in scored.items() if score >= lowest}
         sure = list(close)[: min(SURE, self._settings.top_k or SURE)]
         selection = Selection(self.room_for(access))
-        tables: dict[tuple[str, str], rows.Rows] = {}
+        tables: dict[tuple[str, str], rows.Rows | None] = {}
         for chunk in sure:
-            section = chunk.document.id, chunk.heading
-            if section in tables:
-                continue
-            if table := self._rows_around(chunk, query, access, is_best=chunk is sure[0]):
-                tables[section] = table
-                whole = sorted(table.excerpts, key=lambda excerpt: excerpt.id != chunk.id)
-            else:
-                whole = [chunk, *procedure_around(chunk, self._corpus.chunks_of(section[0]))]
-            for part in whole:
+            selection.add(chunk, close[chunk])
+            belonging = procedure_around(chunk, self._corpus.chunks_of(chunk.document.id))
+            if (section := (chunk.document.id, chunk.heading)) not in tables:
+                table = tables[section] = self._rows_around(chunk, query, access, chunk is sure[0])
+                belonging = table.excerpts if table else belonging
+            for part in belonging:
                 selection.add(part, close[chunk])
         essential = len(selection.scores)
-
-        def page_of(id: str) -> list[Chunk]:
-            page = self._corpus.chunks_of(id)
-            return [c for c in page if (id, c.heading) not in tables] if tables else page
-
-        selection.fill(close, page_of)
+        selection.fill(close, self._corpus.chunks_of)
         kept = list(selection.scores.items())
         if top_k := self._settings.top_k:
             kept = kept[: max(top_k, essential)]
-        return Found(dict(kept), essential, [table.note for table in tables.values()])
+        return Found(dict(kept), essential, [table.note for table in tables.values() if table])
 
     def _rows_around(
         self, chunk: Chunk, query: str, access: Access, is_best: bool
     ) -> rows.Rows | None:
         """None unless the chunk is a piece of a table that the query is about."""
-        if not rows.is_tabular(chunk):
+        if not rows.has_rows(chunk):
             return None
         page = self._corpus.chunks_of(chunk.document.id)
         table = [other for other in page if other.heading == chunk.heading]
         terms = self._terms(query, access).keys() - rows.column_terms(chunk)
-        if len(table) < 2 or (not is_best and terms.isdisjoint(index_terms(chunk.text))):
+        is_cut = any(other is not chunk and rows.has_rows(other) for other in table)
+        if not is_cut or (not is_best and terms.isdisjoint(index_terms(chunk.text))):
             return None
         is_whole = True
         if len(table) > CHUNKS_OF_A_TABLE:

@@ -27,8 +27,8 @@ class Rows:
     note: str
 
 
-def is_tabular(chunk: Chunk) -> bool:
-    return 2 * sum(map(len, _rows_of(chunk))) > len(chunk.text)
+def has_rows(chunk: Chunk) -> bool:
+    return bool(_rows_of(chunk))
 
 
 def column_terms(chunk: Chunk) -> set[str]:

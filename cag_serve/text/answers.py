@@ -1,32 +1,10 @@
-"""Answers that must not stand for other questions."""
+"""Tells an answer that only reports an outage."""
 
 import re
 
-from cag_serve.text.refusals import REFUSALS
-from cag_serve.text.words import search_terms, sentences
+from cag_serve.text.words import sentences
 
-# In characters.
-OPENING = 600
-SHORT = 300
-BARE = 40
-
-BARE_TERMS = 2
-MOSTLY = 0.6
-
-_NOT = r"(?:do|does|did|can|could)(?: ?not|n?['’]t)"
-_REFUSAL = re.compile(
-    rf"\b(?:documents?|documentation|docs|sources?|context|passages?|text)\b[^.]{{0,30}} {_NOT}"
-    r" (?:\w+ )?(?:answer|say|mention|contain|cover|specify|provide|include|state)"
-    r"|\bthe (?:\w+ )?(?:documents|documentation|docs|sources|passages) (?:lacks?|(?:is|are) silent)\b"
-    rf"|\bI(?: {_NOT}|(?:['’]m| am) (?:not able|unable) to) (?:\w+ )?"
-    r"(?:know|help|assist|answer|find|provide|understand|comply|have (?:\w+ ){0,2}(?:information|access))"
-    r"|\bI(?:['’]m| am) not sure|\bno information (?:about|on|in)\b"
-    r"|(?:文档|资料)[^。]{0,10}(?:没有|未)|无法(?:回答|提供|找到|帮)|我不(?:知道|清楚|确定)",
-    re.I,
-)
-_YES_OR_NO = re.compile(
-    r"\W*(yes|no|sure|ok|okay|true|false|correct|是|不|否|对|可以|能)(?![a-z])", re.I
-)
+SHORT = 300  # characters
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -72,13 +50,6 @@ _EXPLAINS = _any_of(
 )
 
 
-def is_refusal(answer: str) -> bool:
-    """Read from its opening: a caveat at the end of a real answer is not a refusal."""
-    read = 2 if len(answer) < SHORT else 1  # sentences
-    opening = " ".join(sentences(answer[:OPENING])[:read])
-    return bool(_REFUSAL.search(opening)) or any(text in opening for text in REFUSALS.values())
-
-
 def reports_a_failure(answer: str) -> bool:
     """Whether a model, or a gateway in front of it, says that it could not work just now."""
     if len(answer) > SHORT:
@@ -86,20 +57,3 @@ def reports_a_failure(answer: str) -> bool:
     # An apology may come first. What comes later is advice.
     opening = sentences(answer)[:2]
     return any(_TROUBLE.search(part) and not _EXPLAINS.search(part) for part in opening)
-
-
-def asks_back(answer: str) -> bool:
-    parts = sentences(answer[:OPENING])
-    asking = sum(len(part) for part in parts if part[-1] in "?？")
-    return asking > MOSTLY * sum(map(len, parts))
-
-
-def says_little(answer: str) -> bool:
-    """A refusal, a clarifying question or a bare yes or no fits unrelated questions alike."""
-    return _is_bare_yes_or_no(answer) or is_refusal(answer) or asks_back(answer)
-
-
-def _is_bare_yes_or_no(answer: str) -> bool:
-    if len(answer) >= BARE or not _YES_OR_NO.match(answer):
-        return False
-    return len(search_terms(answer)) <= BARE_TERMS

@@ -8,7 +8,6 @@ from sqlalchemy import select
 from cag_serve.core.errors import StartError
 from cag_serve.store.database import connect
 from cag_serve.store.schema import answers, labels, wordings
-from cag_serve.text.answers import says_little
 from cag_serve.text.records import read_records
 
 _LABELS = {
@@ -81,4 +80,4 @@ def from_cache(database: str) -> list[Example]:
                     str(served.entry),
                 )
             )
-    return list(dict.fromkeys(e for e in examples if not says_little(e.answer)))
+    return list(dict.fromkeys(examples))

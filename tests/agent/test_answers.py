@@ -166,6 +166,22 @@ def test_every_prompt_starts_alike_and_says_whose_bot_it_is(shop, model):
     assert joined == f"{ours}\n\nBe merry."
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_in_a_large_library_the_model_may_search_once(shop, model, monkeypatch, stream):
+    monkeypatch.setattr("cag_serve.agent.gathering.LARGE_LIBRARY", 1)
+    monkeypatch.setattr(shop.service.planning.settings, "planning", True)
+    replies = ["[SEARCH] parcels shipped by rail", "They go by rail [1]."]
+    model.answer = lambda body: replies.pop(0)
+    asked = shop.ask("Choo choo?", stream=stream)
+    assert (asked.text, asked.sources[0]) == ("They go by rail [1].", "shipping.md")
+    assert asked.usage.prompt_tokens == 20 and asked.cag["kind"] == "answer"
+    assert ["[SEARCH]" in last_message(call) for call in model.calls] == [True, False]
+
+    model.answer = lambda body: "[SEARCH] once more"
+    asked = shop.ask("Who painted the Mona Lisa?", stream=stream)
+    assert asked.cag["kind"] == "none" and "once more" not in asked.text and len(model.calls) == 4
+
+
 def test_json_is_neither_asked_for_a_marker_nor_held_back(shop, model):
     model.answer = lambda body: '["NONE"]'
     asked = shop.ask("How are parcels shipped?", response_format={"type": "json_object"})
@@ -268,7 +284,7 @@ async def test_a_small_model_cites_and_is_stopped_where_it_strays(docs, tmp_path
         return "".join(delta.text for delta in given.ready), given.outcome.grounding.answered
 
     true = "Parcels are shipped by rail and take 5 days."
-    quoted = f"**Shipping**\n\n{true}\n\n [1]"
+    quoted = f"**Shipping** [1]\n\n{true}"
     try:
         assert await reply("How are parcels shipped?", true) == (f"{true} [1]", True)
         assert await reply("Are parcels shipped in 9 days?", "Yes. They take 9 days.") == (

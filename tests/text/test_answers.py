@@ -1,6 +1,6 @@
 import pytest
 
-from cag_serve.text.answers import is_refusal, reports_a_failure, says_little
+from cag_serve.text.answers import reports_a_failure
 
 
 @pytest.mark.parametrize(
@@ -40,13 +40,3 @@ def test_an_apology_for_an_outage_reports_a_failure(answer):
 )
 def test_an_answer_about_errors_does_not(answer):
     assert not reports_a_failure(answer)
-
-
-def test_a_caveat_at_the_end_is_no_refusal():
-    assert is_refusal("Sorry. The documents do not say.")
-    assert not is_refusal("It takes 5 days. It is free. I'm not sure about Sundays.")
-
-
-def test_what_says_little():
-    assert says_little("Yes, it is.") and says_little("Which card do you mean?")
-    assert not says_little("No fee is charged for cards sent abroad.")
