@@ -69,7 +69,8 @@ class Quoting:
         close = [chunk for chunk in others[:1] if relevance[chunk] > relevance[best] - CLOSE]
         page = self.corpus.chunks_of(best.document.id)
         next_door = [after for before, after in pairwise(page) if before is best]
-        for chunk in close + (next_door if len(best.text) < SHORT else []):
+        start_of_section = [chunk for chunk in page if chunk.heading == best.heading][:1]
+        for chunk in start_of_section + close + (next_door if len(best.text) < SHORT else []):
             if sum(len(each.text) for each in {*quoted, chunk}) <= LONGEST:
                 quoted.append(chunk)
         return list({chunk.id: chunk for chunk in quoted}.values())

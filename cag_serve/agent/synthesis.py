@@ -20,13 +20,14 @@ MANNER = (
     "your reply too. So infer the need, even from a few words, and cover it as the pages do: the "
     "point first, then steps, conditions and what to do next, in under 100 words unless steps or "
     "code need more. Do not open with yes, no or an apology, or repeat the user's personal details "
-    "or story. If the pages lack the exact thing, say so and give what they offer towards it."
+    "or story. If the pages lack the exact thing, say so and give what they offer towards it. In "
+    'any reply, never name or describe what the pages lack: call it "that item" or "this".'
 )
 MARKERS = (
     "Only where you give no such answer, start with a tag, and keep the reply as general:\n"
     "[ASK] The need cannot be guessed: ask one question.\n"
     "[CHAT] Small talk, or a task about the chat itself: reply briefly.\n"
-    "[NONE] The pages offer nothing: say so without naming the thing, and give a way on.\n"
+    "[NONE] The pages offer nothing: say so, and give a way on.\n"
     "[HUMAN] The user wants a person: say how to reach one."
 )
 MAY_SEARCH = (
