@@ -1,4 +1,4 @@
-"""Citations and refusals over XQuAD, the support check, and the sample files of each format.
+"""Citations and a small model's declines over XQuAD, and the sample files of each format.
 
 python -m benchmarks.answers DATA [--generate 50] [--every 1] [--config FILE] [--only PART]
 """
@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.data import lines, shuffled, write_documents
-from benchmarks.retrieval import QUESTIONS, cited, serving
+from benchmarks.retrieval import cited, serving
 from cag_serve.commands.stand_ins import LoggedAnswers
 from cag_serve.core.deltas import Delta, assemble
 from cag_serve.core.reply import Grounding
@@ -22,13 +22,11 @@ REMOVED_DOCUMENTS = 60
 
 
 class Scripted(LoggedAnswers):
-    """Says `text`. Without one it quotes its first passage, and so never refuses by itself."""
-
-    text = None
+    """Quotes its first passage, and so never declines by itself."""
 
     async def generate(self, request):
         self.calls += 1
-        yield Delta(self.text or re.search(r"\n\[1\] .*\n(.*)|$", request.question)[1] or "Hello.")
+        yield Delta(re.search(r"\n\[1\] .*\n(.*)|$", request.question)[1] or "Hello.")
         yield Delta(finish="stop")
 
 
@@ -57,10 +55,11 @@ async def xquad(args, language):
                     (Path(scratch) / file).unlink()
             await service.library.sources.folders.sync()
             orphans = [row for row in sample if row["doc_ids"][0].rpartition("-")[0] in absent]
+            service.settings.knowledge.quote = True  # any other model decides for itself
             answered = [(await ask(service, row["question"]))[1].answered for row in orphans]
             print(
                 f"{language}: with their articles removed, {answered.count(False)} of {len(orphans)}"
-                f" are unanswered, {len(orphans) - engine.calls} without the model",
+                " are declined in place of a quotation",
                 flush=True,
             )
 
@@ -74,36 +73,10 @@ async def generated(args):
             for row in rows:
                 text, grounding = await ask(service, row["question"], max_tokens=128)
                 seen["gold answer"] += any(gold.lower() in text.lower() for gold in row["answers"])
-                seen["quoted"] += "“" in text
+                seen["quoted"] += text.startswith("**")
                 seen["cited"] += bool(re.search(r"\[\d\]", text))
                 seen["answered"] += grounding.answered
     print(f"the local model, of {len(rows)}: {dict(seen)}", flush=True)
-
-
-async def support(args):
-    """The help desk's answers, which a large model wrote, and answers that are labelled."""
-    log = lines(args.data / "helpdesk/cards/log.jsonl")[args.every - 1 :: args.every]
-    labelled = lines(QUESTIONS / "answers.jsonl")[1::2]
-    engine = Scripted()
-    for documents in ("helpdesk/cards/docs", "docs_fastapi/new"):
-        rows = [row for row in labelled if row["documents"] == documents]
-        if documents.startswith("helpdesk"):
-            rows += log
-        seen = {}
-        async with serving(args.data / documents, args.config, engine) as service:
-            for row in rows:
-                engine.text = row["answer"]
-                text, grounding = await ask(service, row["question"])
-                kind = {True: "supported", False: "invented", None: "logged"}[row.get("supported")]
-                reached = text == row["answer"]
-                seen.setdefault(kind, Counter()).update(
-                    asked=1,
-                    reached_the_model=reached,
-                    storable=reached and not grounding.unstorable,
-                    answered=grounding.answered,
-                )
-        for kind, counts in seen.items():
-            print(f"{documents}, {kind}: {dict(counts)}", flush=True)
 
 
 async def formats(args):
@@ -118,7 +91,6 @@ async def formats(args):
 
 PARTS = {
     "formats": formats,
-    "support": support,
     "zh": lambda args: xquad(args, "zh"),
     "en": lambda args: xquad(args, "en"),
     "generated": generated,

@@ -16,27 +16,20 @@ from cag_serve.agent.slots import slots_of
 from cag_serve.core.deltas import assemble
 from cag_serve.core.reply import Grounding
 from cag_serve.core.request import Request
-from cag_serve.knowledge import retrieval
-from cag_serve.knowledge.documents import Access
 from cag_serve.service import Service
 from cag_serve.settings import Settings
 
-SPREAD = retrieval.SPREAD
 POLICIES = {
-    "single retrieval": {
-        "agent": {"planning": False},
-        "knowledge": {"top_k": 6, "min_relevance": -100},
-    },
+    "single retrieval": {"agent": {"planning": False}},
     "plan every time": {"agent": {"plan_cache": False}},
     "plan cache": {},
 }
 
 
 async def measure(policy, questions, folder, names):
-    knowledge = {"sources": [folder / "docs"]} | policy.get("knowledge", {})
-    given = policy | {"data_dir": folder / "data", "knowledge": knowledge}
-    # The baseline gets six chunks however weak, the most that a plan can have.
-    retrieval.SPREAD = spread = SPREAD if "knowledge" not in policy else 100
+    # Quotations would hide what the model is given.
+    knowledge = {"sources": [folder / "docs"], "quote": False}
+    given = policy | {"data_dir": folder / "data", "knowledge": knowledge, "checker": False}
     service, totals, earlier = await Service(Settings.from_args(given)).start(), Counter(), set()
     for row in questions:
         began, grounding = time.perf_counter(), Grounding(service.knowledge.version)
@@ -44,17 +37,11 @@ async def measure(policy, questions, folder, names):
         choices, usage = assemble([delta async for delta in service.agent.run(request, grounding)])
         trace = grounding.trace or {"planning": {"tokens": 0}, "steps": []}
         reused = grounding.plan in ("cached", "template")
-        seconds, retrieval.SPREAD = time.perf_counter() - began, 100
-        as_many = service.library.retriever.search(
-            row["question"], Access("default"), len(grounding.chunks) or 1
-        )
-        retrieval.SPREAD = spread
+        seconds = time.perf_counter() - began
         queries = " ".join(str(step["arguments"]) for step in trace["steps"])
         totals.update(
             {
                 "seconds": seconds,
-                "one search of as many chunks": set(row["doc_ids"])
-                <= {names[c.document.id] for c in as_many.chunks},
                 "all documents": set(row["doc_ids"]) <= {names[s["id"]] for s in grounding.sources},
                 "documents wanted": len(row["doc_ids"]),
                 "documents found": len(

@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby, pairwise
 
 from cag_serve.agent import searching, synthesis
@@ -43,10 +44,15 @@ class Quoting:
     corpus: Corpus
     settings: RetrievalSettings
 
-    def applies(self, request: Request, evidence: Evidence) -> bool:
+    @cached_property
+    def is_on(self) -> bool:
         """A model that runs on the CPU is a small one."""
-        is_small = self.engine.is_local and not has_cuda()
-        if not (is_small if self.settings.quote == "auto" else self.settings.quote):
+        if self.settings.quote == "auto":
+            return self.engine.is_local and not has_cuda()
+        return self.settings.quote
+
+    def applies(self, request: Request, evidence: Evidence) -> bool:
+        if not self.is_on:
             return False
         needs_own_words = synthesis.has_other_work(request) or request.logprobs is not None
         return bool(evidence.searches) and not needs_own_words and request.marked_question is None
