@@ -375,14 +375,7 @@ class Service:
             partial(self.counters.add, "verifiers_erased"),
             self.clock,
         )
-        unanswered = Unanswered(
-            self.table,
-            self.knowledge,
-            self.coherency,
-            self.matching.vectors,
-            for_misses,
-            self._one_off_tasks,
-        )
+        unanswered = Unanswered(self.table, self.knowledge, self.matching.vectors, for_misses)
         self.fixes = Fixes(self.statistics, self.notes, unanswered, self.store, self.clock)
         self.knowledge.on_invalidation += [self.notes.erase, self.overview.erase]
         self.comments = Comments(self.feedback, self.store, self.clock)

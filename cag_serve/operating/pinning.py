@@ -201,10 +201,14 @@ class Pinning:
     async def _ties(self, wording: Wording | None) -> Ties:
         """The chunks that a wording's answer was written from, as they read now."""
         answer = await self.table.answers.get(wording) if wording else None
-        if wording is None or answer is None:
+        if wording is None or answer is None or not answer.grounding.answered:
             return Ties()
         corpus = self.knowledge.corpus
-        rested_on = answer.grounding.cited or answer.grounding.chunks
+        grounding = answer.grounding
+        # A wrong answer may cite the wrong passage, so the question's best one counts too.
+        rested_on = (
+            [*grounding.cited, *grounding.chunks[:1]] if grounding.cited else grounding.chunks
+        )
         chunks = [corpus.chunks[id] for id in rested_on if id in corpus.chunks]
         for passage in wording.passages or ():
             section = [c for c in corpus.chunks_of(passage.source) if c.heading == passage.heading]
@@ -212,7 +216,7 @@ class Pinning:
         access = Access(wording.entry.tenant)
         chunks = [c for c in chunks if access.allows(c.document.collection, c.document.tenants)]
         cited = {chunk.document.id for chunk in chunks}
-        sources = [source for source in answer.grounding.sources if source["id"] in cited]
+        sources = [source for source in grounding.sources if source["id"] in cited]
         return Ties(list(dict.fromkeys(chunks)), sources)
 
 

@@ -1,17 +1,15 @@
 """The questions that the documents do not answer, gathered into topics."""
 
-import asyncio
 import heapq
 from dataclasses import dataclass, field
 from itertools import islice
 
-from cag_serve.cache.coherency import Coherency
-from cag_serve.core.tasks import Tasks
 from cag_serve.core.vectors import Vectors
 from cag_serve.core.workers import Pool
 from cag_serve.entries.entry import Entry, Wording
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.documents import Access
 from cag_serve.knowledge.queries import gist_of
 from cag_serve.matching.questions import QuestionVectors
 from cag_serve.text.words import search_terms
@@ -20,7 +18,7 @@ MOST_QUESTIONS = 200  # the most asked
 SAME_TOPIC = 0.6  # cosine, between questions that also share a word
 NEIGHBOURS = 5
 MOST_PAGES = 3
-WAIT_FOR_CHECKS = 2.0  # seconds; after that they go on behind the reply
+ON_ITS_SUBJECT = 0.5  # of a question's words, that a passage holds
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,44 +48,33 @@ class Topic:
 class Unanswered:
     table: EntryTable
     knowledge: KnowledgeBase
-    coherency: Coherency
     vectors: QuestionVectors
     pool: Pool
-    tasks: Tasks
-    _checked_at: dict[int, int] = field(default_factory=dict)  # versions, by a wording's id
-    _checking: "asyncio.Task[None] | None" = None
 
     async def topics(self, tenant: str | None) -> list[Topic]:
         if not self.knowledge.in_use:
             return []
         entries = self.table.of_tenant.get(tenant, ()) if tenant else self.table.entries.values()
-        wordings = await self.pool.run(_most_asked, list(entries))
-        if self._checking is None or self._checking.done():
-            self._checking = self.tasks.spawn(self._check(wordings))
-        await asyncio.wait([self._checking], timeout=WAIT_FOR_CHECKS)
-        still = [w for w in wordings if w.status == "live" and w in self.table]
-        still = [wording for wording in still if await self._lacks_a_page(wording)]
-        return await self.pool.run(self._gathered, still)
+        declined = {}
+        for wording in await self.pool.run(_most_asked, list(entries)):
+            answer = await self.table.answers.get(wording)
+            if answer and answer.grounding.kind != "handover":  # which no page would change
+                declined[wording] = answer.grounding.written or answer.grounding.version
+        return await self.pool.run(self._gathered, declined)
 
-    async def _lacks_a_page(self, wording: Wording) -> bool:
-        """A request for a person is not answered either, and no page would change that."""
-        answer = await self.table.answers.get(wording)
-        return answer is not None and answer.grounding.kind != "handover"
+    def _has_a_new_page(self, declined: Wording, since: int) -> bool:
+        """Any new page may outdate a decline, but only one on its subject settles it."""
+        terms = set(search_terms(gist_of(declined.question)))
+        found = self.knowledge.corpus.by_words(terms, Access(declined.entry.tenant), NEIGHBOURS)
+        shared = (terms.intersection(search_terms(c.passage)) for c in found if c.version > since)
+        return any(len(each) >= ON_ITS_SUBJECT * len(terms) for each in shared)
 
-    async def _check(self, wordings: list[Wording]) -> None:
-        """Outdates each refusal that a new document answers, as its next hit would."""
-        version = self.knowledge.version
-        checked_at = {id: at for id, at in self._checked_at.items() if id in self.table.wordings}
-        self._checked_at = checked_at
-        for wording in wordings:
-            if checked_at.get(wording.id) != version:
-                if answer := await self.table.answers.get(wording):
-                    await self.coherency.confirm(wording, answer.grounding)
-                checked_at[wording.id] = version
-
-    def _gathered(self, wordings: list[Wording]) -> list[Topic]:
+    def _gathered(self, declined: dict[Wording, int]) -> list[Topic]:
+        """Each comes with the version of the knowledge at which it was declined."""
         topics: list[Topic] = []
-        for wording in wordings:
+        for wording, version in declined.items():
+            if self._has_a_new_page(wording, version):
+                continue
             tenant = wording.entry.tenant
             gist = gist_of(wording.question)
             reading = Reading(frozenset(search_terms(gist)), self.vectors.of(gist, tenant))
@@ -120,6 +107,6 @@ def _most_asked(entries: list[Entry]) -> list[Wording]:
         wording
         for entry in entries
         for wording in entry.answering[-1:]
-        if not wording.answered and wording.status == "live" and not entry.pinned
+        if not wording.answered and wording.status != "retired" and not entry.pinned
     )
     return heapq.nlargest(MOST_QUESTIONS, refused, key=lambda wording: (wording.hits, wording.id))

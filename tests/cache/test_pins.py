@@ -76,7 +76,7 @@ def test_a_pin_waits_in_review_while_its_passage_differs(pinned, serve):
 def test_a_pin_is_withheld_from_a_tenant_that_loses_its_document(pinned):
     put(pinned, "refunds", POLICY, tenants=["acme"])
     assert pinned.ask(REFUND).text != PINNED
-    put(pinned, "refunds", POLICY)
+    put(pinned, "refunds", POLICY, tenants=["*"])
     assert pinned.ask(REFUND).text == PINNED
 
 

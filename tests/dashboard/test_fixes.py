@@ -51,7 +51,7 @@ def test_files_are_uploaded_read_replaced_and_deleted(site, tenant, page, visit)
         )
         page.get_by_role("button", name="Upload").click()
 
-    name = f"{tenant}.csv"
+    name = f"{tenant}.txt"
     visit(f"documents?tenant={tenant}&add=file")
     upload("photo.xyz", b"\x00\x01")
     expect(page.locator(".notice.error")).to_contain_text("photo.xyz: ")

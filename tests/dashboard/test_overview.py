@@ -84,4 +84,4 @@ def test_a_checker_that_does_not_work_is_shown_with_its_cause(serve, upstream, p
     expect(page.locator("#checker h2")).to_have_text("The checker (scripted) is not working")
     expect(page.locator("#checker")).to_contain_text(finding)
     page.get_by_role("link", name="Fixes").click()
-    expect(page.locator(".fix")).to_contain_text(finding)
+    expect(page.locator(".fix", has_text="as the checker")).to_contain_text(finding)

@@ -5,6 +5,7 @@ from sqlalchemy import select
 
 from cag_serve.store.schema import replicas
 from tests.harness import Upstream, last_message, until
+from tests.steps import put
 
 KEYS = [{"key": name, "tenant": name} for name in "ab"] + [{"key": "root", "admin": True}]
 
@@ -90,3 +91,13 @@ def test_a_fix_names_the_page_that_exists_and_can_be_dismissed(rag, upstream):
     [dismissed] = server.call("GET", "/cag/fixes?dismissed=true")["data"]
     server.call("DELETE", f"/cag/fixes/{dismissed['id']}/dismissal")
     assert server.call("GET", "/cag/fixes")["total"] == 1
+
+
+def test_a_refresh_is_not_an_asking(rag, upstream):
+    server = rag(checker=False)
+    upstream.answer = quote_or_decline
+    for _ in range(2):
+        server.ask("Do you offer gift wrapping?")
+    put(server, "hours", "We offer tours until six.")
+    until(lambda: len(upstream.calls) == 2 and not server.service.table.stale)
+    assert until(lambda: server.call("GET", "/cag/fixes")["data"])[0]["count"] == 2

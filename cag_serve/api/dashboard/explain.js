@@ -112,9 +112,9 @@ function parsed(field, name) {
 /** A miss stores its own answer, which would hide why it missed. */
 function sinceThen(record, account) {
   if (!record.reason) return null;
-  const isItsOwn = account.entry_id && account.entry_id === record.entry_id;
+  const isItsOwn = record.entry_id && [account, ...account.offers].some(({ entry_id }) => entry_id === record.entry_id);
   return card("When it was asked", verdict(record),
-    isItsOwn && el("p.warn", "Its own answer was stored then, so only that makes it a hit now."));
+    isItsOwn && el("p.warn", "Its own answer was stored then, and that is what it finds now."));
 }
 
 function explained(account, { tenant, request }, check) {

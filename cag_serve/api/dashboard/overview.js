@@ -50,8 +50,8 @@ function otherMode({ other_mode: { requests, net }, shadow_is_on }, cash) {
   const asked = count(requests, "request");
   if (!requests) return null;
   return el("p.quiet", { id: "other-mode" }, shadow_is_on
-    ? `These figures leave out ${asked} of this period from before shadow mode.`
-    : `These figures leave out ${asked} of this period in shadow mode, whose checks and grades cost ${cash(-net)}.`);
+    ? `The figures below leave out ${asked} of this period from before shadow mode.`
+    : `The figures below leave out ${asked} of this period in shadow mode, whose checks and grades cost ${cash(-net)}.`);
 }
 
 function firstSteps() {
@@ -69,7 +69,7 @@ function tiles(report, cash) {
     tile(net < 0 ? "Lost, net" : "Saved, net", cash(Math.abs(net)), effect, net < 0 ? "bad" : ""),
     tile("Hit rate", percent(share(hitsOf(report), report.requests)), `${count(hitsOf(report), "hit")} of ${count(report.requests, "request")}${partial}`),
     tile("Tokens spared", whole(report.tokens.saved), `${whole(report.tokens.spent)} used to check and grade`),
-    tile("Generation time spared", duration(report.seconds_saved), "that users did not wait for"),
+    tile("Waiting spared", duration(report.seconds_saved), "of generation time"),
     failures(report));
 }
 

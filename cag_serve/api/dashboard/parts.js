@@ -14,7 +14,7 @@ export const tile = (name, value, note, tone = "") =>
 export const link = (address, ...children) => el("a", { href: address }, children);
 
 export const failures = ({ failed }) =>
-  failed > 0 && tile("Failed", whole(failed), link(href("requests", null, { cache: "failed" }), "more requests got an error"), "bad");
+  failed > 0 && tile("Failed", whole(failed), link(href("requests", null, { cache: "failed" }), "See their errors"), "bad");
 
 /** The tone is "good", "warn", "bad", "info" or "". */
 export const badge = (text, tone = "") => el("span", { className: `badge ${tone}` }, text);
