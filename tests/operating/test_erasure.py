@@ -5,6 +5,8 @@ import pytest
 from sqlalchemy import select
 
 from cag_serve.operating.erasure.learned import LearnedFrom
+from cag_serve.snapshot.export import export
+from cag_serve.snapshot.merge import import_snapshot
 from cag_serve.store import schema
 from tests.harness import until
 from tests.steps import (
@@ -262,3 +264,20 @@ def test_a_verifier_goes_with_a_user_that_it_learned_from(server):
     assert folder.exists()
     erase(server, ANA)
     assert not folder.exists()
+
+
+def test_an_import_into_a_new_database_leaves_out_only_what_was_erased(serve, tmp_path):
+    server = serve(model={"personal": False})
+    database = server.settings.database
+    server.ask(SECRET, user=ANA)
+    server.run(server.service.store.execute())
+    export(database, str(tmp_path / "before"))
+    erase(server, ANA)
+    server.ask(QUESTION, user=ANA)
+    server.stop()
+    export(database, str(tmp_path / "after"))
+    (server.settings.data_dir / "cag.db").unlink()
+    server = serve(model={"personal": False})
+    for snapshot in ("before", "after"):
+        import_snapshot(str(tmp_path / snapshot), database)
+    assert [entry["question"] for entry in entries(server)] == [QUESTION]

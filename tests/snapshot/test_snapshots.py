@@ -29,12 +29,14 @@ DOCUMENTS = {
 
 
 @pytest.fixture(scope="module")
-def start():
+def start(tmp_path_factory):
     with Upstream() as upstream:
         upstream.answer = upstream.quote
         cache = {"refresh": False, "audit_rate": 0}
         args = scripted(upstream, model={"personal": False}, checker=False, cache=cache)
-        yield lambda database: Server(args | {"database_url": database})
+        yield lambda database: Server(
+            args | {"database_url": database, "data_dir": tmp_path_factory.mktemp("data")}
+        )
 
 
 @pytest.fixture(scope="module")

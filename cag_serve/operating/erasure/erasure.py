@@ -77,15 +77,10 @@ class Erasure:
     async def repeat_the_forgotten(self) -> None:
         """At a start: the database may be a backup from before them."""
         for order in await self._ledger.outstanding():
-            if order.user or order.rows or not await self._has_come_back(order):
+            if await self._is_owed(order):
                 log.warning("Repeating an erasure in the tenant %s", order.tenant)
                 await self._carry_out(order)
             else:
-                log.warning(
-                    "This database lacks an erasure of the tenant %s, but has used that tenant"
-                    " since, so it is not repeated. Erase the tenant again if you mean to.",
-                    order.tenant,
-                )
                 await self._ledger.enter(order)
                 await self._ledger.close(order)
         await self.review_the_verifier()
@@ -146,14 +141,27 @@ class Erasure:
     async def _has_data(self, tenant: str, user: str | None) -> bool:
         if user is None and self._documents_of(tenant):
             return True
-        return await self.store.run(lambda db: traces.newest_of(db, tenant, user)) is not None
+        return bool(await self.store.run(lambda db: traces.times_of(db, tenant, user)))
 
-    async def _has_come_back(self, order: Order) -> bool:
-        """Then the order may be of another database, and would destroy what it never meant."""
+    async def _is_owed(self, order: Order) -> bool:
+        """It may be an erasure of another database, and must not destroy what it never meant."""
+        if order.rows:
+            return bool(
+                await self.store.rows(select(requests).where(requests.c.id == order.rows[0]))
+            )
         if await self._ledger.orders(erasures.c.id == order.id):
+            return True  # it was cut short
+        times = await self.store.run(lambda db: traces.times_of(db, order.tenant, order.user))
+        if order.user:
+            return any(time <= order.created for time in times)
+        if any(time > order.created for time in times):
+            log.warning(
+                "This database lacks an erasure of the tenant %s, but has used that tenant since,"
+                " so it is not repeated. Erase the tenant again if you mean to.",
+                order.tenant,
+            )
             return False
-        newest = await self.store.run(lambda db: traces.newest_of(db, order.tenant, None))
-        return newest is not None and newest > order.created
+        return await self._has_data(order.tenant, None)
 
     def _not_reached(self, order: Order) -> list[str]:
         """What only the operator can delete."""

@@ -22,10 +22,13 @@ QUESTION_IN: dict[Table, Callable[[Row[Any]], str | None]] = {
 PERSONAL = (wordings, requests, schema.edits, schema.dismissals, *QUESTION_IN)
 
 
-def newest_of(connection: Connection, tenant: str, user: str | None) -> float | None:
-    """The time of their latest row, if they have any."""
-    latest = (select(func.max(t.c.created)).where(*_theirs(t, tenant, user)) for t in PERSONAL)
-    return max(filter(None, map(connection.scalar, latest)), default=None)
+def times_of(connection: Connection, tenant: str, user: str | None) -> list[float]:
+    """When their first and their last row of each table were written."""
+    times = []
+    for table in PERSONAL:
+        ends = select(func.min(table.c.created), func.max(table.c.created))
+        times += connection.execute(ends.where(*_theirs(table, tenant, user))).one()
+    return [time for time in times if time is not None]
 
 
 def delete_all_of(connection: Connection, tenant: str, user: str | None) -> None:
