@@ -24,7 +24,7 @@ PERSONAL = (wordings, requests, schema.edits, schema.dismissals, *QUESTION_IN)
 
 def times_of(connection: Connection, tenant: str, user: str | None) -> list[float]:
     """When their first and their last row of each table were written."""
-    times = []
+    times: list[float | None] = []
     for table in PERSONAL:
         ends = select(func.min(table.c.created), func.max(table.c.created))
         times += connection.execute(ends.where(*_theirs(table, tenant, user))).one()
