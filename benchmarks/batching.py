@@ -26,7 +26,7 @@ RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 STORED = 200
 EXCERPT = 200  # characters
 PASSAGE = 600
-CHECKS = 8
+CHECKS = 6
 
 
 def column(path, name):

@@ -43,11 +43,11 @@ def show(name, drifted, times, more=""):
 
 async def main(folder):
     given = {"data_dir": folder, "knowledge": {"sources": []}, "model": {"name": args.model}}
+    given["checker"] = False
     service, answers = await Service(Settings.from_args(given)).start(), real_answers(args.answers)
     for number, answer in enumerate(answers):
-        await service.corrections.curate(
-            service.finder.begin(Request.asking(f"Answer {number}?")), answer
-        )
+        lookup = service.finder.begin(Request.asking(f"Answer {number}?"))
+        await service.corrections.pin(lookup, answer, "as asked")
 
     for mode in ("replay", "logit_bias", "constrained"):
         counts, times = Counter(), {False: [], True: []}

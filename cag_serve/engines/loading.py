@@ -90,7 +90,7 @@ class Engines:
         model = settings.checker_model()
         model.timeout = max(model.timeout, settings.checker.deadline)
         if isinstance(main, AbsentEngine):  # then only a model that the user has named is loaded
-            return self.load(model) if model.name else None
+            return load_engine(model, self._on_failure) if model.name else None
         return main if _identity(model) == _identity(settings.model) else self.load(model)
 
     @cached_property

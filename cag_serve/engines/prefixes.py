@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
-KEPT_BYTES = 512 << 20
+KEPT_BYTES = 256 << 20
 
 Prompt = tuple[int, ...]
 States = torch.Tensor  # by token, layer, keys or values, and head

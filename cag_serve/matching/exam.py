@@ -70,7 +70,7 @@ class Exam:
             self.standing = "waiting" if qualify else "trusted"
         self.finding: str | None = None
         self.first_try = asyncio.Event()
-        self._checker = checker
+        self.checker = checker
         self._deadline = deadline
         self._trouble: Trouble | None = None
 
@@ -80,7 +80,7 @@ class Exam:
 
     def report(self) -> dict[str, Any]:
         report = {"on": self.is_passed, "exam": self.standing, **self.condition()}
-        if checker := self._checker:
+        if checker := self.checker:
             tokens = {"read": checker.prompt_tokens, "cached": checker.cached_tokens}
             report |= {"seconds": checker.seconds, "prompt_tokens": tokens}
         return report
@@ -89,11 +89,11 @@ class Exam:
         """Whether there is a working checker, and if not, why."""
         cause: str | None = self._trouble
         finding = self.finding
-        if self._checker is None:
+        if self.checker is None:
             cause, finding = "off", "there is no checker"
         elif not self.is_passed and not cause:
             cause, finding = "sitting", "it is sitting its exam"
-        elif self.is_passed and (outage := self._checker.outage.cause):
+        elif self.is_passed and (outage := self.checker.outage.cause):
             cause, finding = outage, FINDINGS[outage]
         return {"working": not cause, "cause": cause, "finding": finding}
 
@@ -102,7 +102,7 @@ class Exam:
         paper = Paper()
         pause = 0.0
         misjudged = 0
-        while self._checker and not self.is_passed:
+        while self.checker and not self.is_passed:
             left = len(paper.left)
             setback = await self._work_on(paper)
             for _ in range(min(misjudged, MOST_PASSES_OWED)):  # or it would pass in the end by luck
@@ -145,10 +145,10 @@ class Exam:
         return None
 
     async def _ask(self, case: dict[str, Any]) -> Verdicts:
-        assert self._checker
+        assert self.checker
         passages = case.get("passages", ())
         asked = Case(case["question"], case["answers"], NO_TENANT, passages=passages)
-        return await self._checker.ask(asked, "exam", max(PATIENCE, self._deadline))
+        return await self.checker.ask(asked, "exam", max(PATIENCE, self._deadline))
 
     def _mark(self, paper: Paper, case: dict[str, Any], reply: Verdicts) -> Setback | None:
         if reply.trouble:
@@ -164,9 +164,9 @@ class Exam:
 
     def _is_final(self, setback: Setback) -> bool:
         """A model in this process would only say the same again."""
-        assert self._checker
+        assert self.checker
         is_its_reply = setback.trouble in (Trouble.MISJUDGES, Trouble.NO_VERDICT)
-        return is_its_reply and self._checker.engine.is_local
+        return is_its_reply and self.checker.engine.is_local
 
     def _note(self, setback: Setback | None, paper: Paper) -> None:
         self._trouble = setback.trouble if setback else None

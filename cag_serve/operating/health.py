@@ -26,7 +26,8 @@ class Health:
 
     def require_life(self) -> None:
         """Raises for what only a restart mends."""
-        if self.engine.is_dead():
+        checker = self.exam.checker
+        if self.engine.is_dead() or (checker and checker.engine.is_dead()):
             raise Unavailable("The engine has died.", code="engine_dead")
         if self.changes.lost_its_place:
             raise DatabaseDown("The database's history is no longer the one that was loaded.")
