@@ -17,6 +17,7 @@ from pathlib import Path
 
 from benchmarks.data import lines, write_documents
 from cag_serve.agent import synthesis
+from cag_serve.agent.gathering import LARGE_LIBRARY
 from cag_serve.cli import settings_from
 from cag_serve.commands.stand_ins import LoggedAnswers
 from cag_serve.core.request import Request, text_of
@@ -73,13 +74,14 @@ async def measure_passages(service, name, rows):
     """`needs` holds phrases, of which one must reach the model. A token is four characters."""
     found = 0
     tokens = 0
+    is_large = len(service.knowledge.corpus.chunks) >= LARGE_LIBRARY
     began = time.process_time()
     for row in rows:
         request = Request.asking(row["question"])
         chunks, notes = await service.agent.given_for(request)
         found += any(need in chunk.text for chunk in chunks for need in row["needs"])
         pages = [(1, chunk) for chunk in chunks]
-        prompt = synthesis.prompt(request, pages, notes, service.settings.knowledge)
+        prompt = synthesis.prompt(request, pages, notes, service.settings.knowledge, "", is_large)
         tokens += sum(len(text_of(message)) for message in prompt.messages) / 4
     each = (time.process_time() - began) / len(rows)
     print(f"{name}: {found} of {len(rows)}; {tokens / len(rows):.0f} tokens, {each:.3f} CPU s")

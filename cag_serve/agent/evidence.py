@@ -6,7 +6,7 @@ from cag_serve.knowledge.documents import Chunk
 from cag_serve.knowledge.ranking import SPREAD, SURE, Selection
 from cag_serve.knowledge.retrieval import ANY_SCORE, Found
 
-OF_A_FURTHER_SEARCH = 2  # chunks
+OF_A_FURTHER_SEARCH = 3  # chunks
 NEARLY_AS_GOOD = 0.06  # a new chunk this far below what an answer rests on may still change it
 
 

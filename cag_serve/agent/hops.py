@@ -7,7 +7,7 @@ from cag_serve.knowledge.versions import in_edition
 from cag_serve.text.words import search_terms, sentences, stem, words
 
 FOLLOWED = 2  # earlier chunks
-LEADS = 8  # names in each
+LEADS = 16  # names in each
 NAMED_BY_TITLE = 0.1  # added to the score of a document that is about the very name
 
 

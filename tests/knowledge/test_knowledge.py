@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
-from cag_serve.encoders.embedder import Embedder
+from cag_serve.encoders.models import DocumentModels
 from cag_serve.knowledge.chunking import CHUNK_BYTES, chunk
 from cag_serve.knowledge.documents import Document
 from cag_serve.knowledge.readers import read
@@ -139,9 +139,9 @@ def test_a_restart_embeds_only_what_changed_and_drops_the_answers_built_on_it(
     server.ask("How long does a refund take?"), server.ask("How are parcels shipped?")
     server.stop()
     (docs / "shipping.md").write_text("# Shipping\n\nParcels are shipped by sea.")
-    embedded, embed = [], Embedder.embed
+    embedded, embed = [], DocumentModels.embed
     monkeypatch.setattr(
-        Embedder, "embed", lambda self, texts: embedded.extend(texts) or embed(self, texts)
+        DocumentModels, "embed", lambda self, texts: embedded.extend(texts) or embed(self, texts)
     )
     server = rag()
     assert {text for text in embedded if "\n" in text} == {"Shipping\nParcels are shipped by sea."}
