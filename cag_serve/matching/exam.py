@@ -153,7 +153,7 @@ class Exam:
     def _mark(self, paper: Paper, case: dict[str, Any], reply: Verdicts) -> Setback | None:
         if reply.trouble:
             return Setback(reply.trouble, FINDINGS[reply.trouble], reply.retry_after)
-        letters = "".join(verdict.letter for verdict in reply.given or ())
+        letters = "".join(verdict.counts_as for verdict in reply.given or ())
         if any(given == "Y" != right for right, given in zip(case["verdicts"], letters)):
             return Setback(Trouble.MISJUDGES, f"it passed a near miss ({case['kind']})")
         if reply.seconds > self._deadline:

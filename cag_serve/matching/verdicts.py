@@ -7,12 +7,17 @@ from typing import Any, Literal, NamedTuple, cast
 from cag_serve.core.deltas import Choice
 
 LETTERS = "YPN"
+MOST_DOUBT = 0.1  # the probability of an N, beyond which a Y or a P counts as one
 Letter = Literal["Y", "P", "N"]
 
 
 class Verdict(NamedTuple):
     letter: Letter
     wrong: float  # the probability of N; 0 or 1 where the engine gives none
+
+    @property
+    def counts_as(self) -> Letter:
+        return "N" if self.wrong > MOST_DOUBT else self.letter
 
 
 def verdicts_in(choice: Choice, answers: int) -> list[Verdict] | None:

@@ -35,7 +35,8 @@ def test_the_pins_meet_every_requirement():
     assert not unmet, "run `make gpu-pins`"
 
 
-def test_the_ray_service_has_a_card_for_each_replica():
+def test_the_ray_service_has_a_card_for_each_replica(monkeypatch):
+    monkeypatch.setenv("CAG_API_KEY", "a-key-for-this-test-only")
     spec = yaml.safe_load((ROOT / "configs/containers/rayservice-gpu.yaml").read_text())["spec"]
     settings = Settings.from_args(yaml.safe_load(spec["serveConfigV2"])["applications"][0]["args"])
     [group] = spec["rayClusterConfig"]["workerGroupSpecs"]

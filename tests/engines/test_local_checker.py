@@ -6,7 +6,6 @@ import time
 import pytest
 
 from cag_serve.core.request import Request
-from cag_serve.engines.base import LetterCall, complete
 from cag_serve.engines.decoder import NextToken
 from cag_serve.engines.local import LocalEngine
 from cag_serve.matching.checker import Checker
@@ -26,12 +25,8 @@ def checker_on(engine):
     return Checker(engine, Prices(), Counters(None, time.time))
 
 
-async def letters(engine, question, answers, tenant):
-    prompts = [Case(question, [answer], tenant).messages for answer in answers]
-    call = LetterCall(prompts[0], tenant, prompts=prompts)
-    choice, usage = await complete(engine, engine.asking_for_letters(call, "YPN", len(answers)))
-    odds = [each["logprob"] for letter in choice.logprobs for each in letter["top_logprobs"]]
-    return odds, usage.details["prompt_tokens_details"]["cached_tokens"] / usage.prompt_tokens
+async def prompts_for(engine, question, answers):
+    return [await engine.encode(Request(Case(question, [each], "").messages)) for each in answers]
 
 
 class Knowing:
@@ -73,24 +68,28 @@ async def test_a_model_that_means_no_letter_gives_no_verdict(smol):
 
 
 async def test_a_batch_on_cached_prefixes_gives_the_models_own_odds(engine):
-    question = "Do you ship to Oslo?"
-    assert (await letters(engine, "Is Norway far?", ANSWERS[:2], "first"))[1] == 0
-    odds, cached = await letters(engine, question, ANSWERS, "first")
-    assert cached > 0.7
+    ids = [id for letter in "YPN" for id in engine.vocabulary.spellings_of(letter)]
+    earlier = await prompts_for(engine, "Is Norway far?", ANSWERS[:2])
+    await engine.decoder.weigh(earlier, ids, "batch")
+    prompts = await prompts_for(engine, "Do you ship to Oslo?", ANSWERS)
+    weighed = await engine.decoder.weigh(prompts, ids, "batch")
+    assert weighed[0].cached > weighed[1].cached > weighed[2].cached > 0
 
-    plain = []
-    for answer in ANSWERS:
-        prompt = await engine.encode(Request(Case(question, [answer], "").messages))
-        [first] = await engine.decoder.score(prompt, [0], len(engine.vocabulary), "")
-        shares = {engine.vocabulary.bytes[id]: math.exp(logprob) for id, logprob in first.top}
-        plain += [math.log(shares[each] + shares[b" " + each]) for each in (b"Y", b"P", b"N")]
-    assert odds == pytest.approx(plain, abs=0.4)  # the weights may be 16 bits wide
+    for prompt, following in zip(prompts, weighed):
+        [alone] = await engine.decoder.score(prompt, [0], len(engine.vocabulary), "")
+        plain = {id: logprob for id, logprob in alone.top if id in ids}
+        assert following.logprobs == pytest.approx(plain, abs=0.3)  # in 16 bits, on some CPUs
 
 
 async def test_a_warm_answer_is_not_read_again_except_for_another_tenant(qwen):
-    await letters(qwen, "Is Norway far?", ANSWERS[:1], "warm")
-    assert (await letters(qwen, "Do you ship to Oslo?", ANSWERS[:1], "warm"))[1] > 0.8
-    assert (await letters(qwen, "Do you ship to Oslo?", ANSWERS[:1], "cold"))[1] == 0
+    async def cached_share(question, tenant):
+        checker = checker_on(qwen)
+        await checker.ask(Case(question, ANSWERS[:1], tenant), "hit", None)
+        return checker.cached_tokens / checker.prompt_tokens
+
+    assert await cached_share("Is Norway far?", "warm") == 0
+    assert await cached_share("Do you ship to Oslo?", "warm") > 0.8
+    assert await cached_share("Do you ship to Oslo?", "cold") == 0
 
 
 async def test_the_exam_turns_a_small_model_away_for_good(smol):

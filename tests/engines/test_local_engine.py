@@ -9,9 +9,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from cag_serve.cache.admission import is_visible
-from cag_serve.core.deltas import Delta
+from cag_serve.core.deltas import Delta, assemble
 from cag_serve.core.request import Request
 from cag_serve.engines.schemas import json_format
+from cag_serve.fidelity import constrained
 from cag_serve.fidelity.check import checked
 from tests.harness import SMALL_MODEL, SURE_ANSWER, Server, until
 
@@ -129,14 +130,17 @@ def test_every_mode_delivers_the_stored_bytes(local, answer, stream):
         assert (asked.cache, asked.text, asked.finish) == ("exact", answer, "stop")
 
 
-def test_constrained_decoding_itself_never_drifts(local):
-    async def decoded(text):
-        deltas = local.service.fidelity.decode("constrained", text, Request.asking("Why?"))
-        return "".join([delta.text async for delta in deltas])
-
+@pytest.mark.parametrize("bias", [constrained.USUAL_SPELLING, -30], ids=["usual", "respelled"])
+async def test_constrained_decoding_itself_never_drifts(qwen, smol, monkeypatch, bias):
+    """With a bias against the usual spelling, the model takes others that the guide allows."""
+    monkeypatch.setattr(constrained, "USUAL_SPELLING", bias)
     code = "".join(f"def total_{n}(items):\n    return sum(items)  # 合计 ✓\n" for n in range(160))
-    for text in ("".join(AWKWARD[:-1]), code[:8000]):
-        assert local.run(decoded(text)) == text
+    cases = [(smol, "".join(AWKWARD[:-1])), (qwen, "".join(AWKWARD) + code)]
+    for engine, text in cases if bias > 0 else [(smol, "Paris is big. 电池")]:
+        request = Request.asking(CAPITAL, logprobs=1 if bias > 0 else 2000)
+        [choice], _ = assemble([each async for each in constrained.decode(engine, text, request)])
+        assert choice.text == text
+        assert (len(choice.logprobs) == len(engine.vocabulary.encode_exactly(text))) == (bias > 0)
 
 
 def test_drift_is_counted_and_queued_with_its_diff(local, monkeypatch):

@@ -38,6 +38,12 @@ async def slowly(case):
     return right(case)
 
 
+def unsure(case):
+    """Its letters are right, but a yes so unsure would never be a hit."""
+    odds = [{"token": letter, "logprob": -0.5} for letter in right(case)]
+    return {"message": {"content": right(case)}, "logprobs": {"content": odds}}
+
+
 @pytest.fixture
 async def checker(upstream):
     engine = load_engine(ModelSettings(base_url=upstream.url, name="scripted"))
@@ -84,6 +90,7 @@ async def test_dress_and_slips_pass_at_the_first_try(sit, check):
         (lambda case: "P" * len(case["answers"]), "failed", "misjudges"),
         (lambda case: "N" * len(case["answers"]), "failed", "misjudges"),
         (lambda case: right(case).replace("N", "P"), "failed", "misjudges"),
+        (unsure, "failed", "misjudges"),
         (lambda case: "Certainly!", "failed", "no_verdict"),
         (lambda case: error(404), "waiting", "not_found"),
         (lambda case: error(401), "waiting", "denied"),
