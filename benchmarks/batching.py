@@ -89,7 +89,7 @@ async def lookups(args):
     engine.answers = {text: f"This is answer {n}." for n, text in enumerate(asked[::step])}
     with tempfile.TemporaryDirectory() as folder:
         settings = Settings(
-            data_dir=folder, knowledge={"sources": []}, cache={"lookup_deadline": 60}, checker=None
+            data_dir=folder, knowledge={"sources": []}, cache={"lookup_deadline": 60}, checker=False
         )
         embedder = Embedder(TorchEmbedder(EMBEDDER), EMBEDDER)
         service = await Service(settings, engine, embedder=embedder).start()
