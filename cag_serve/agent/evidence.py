@@ -6,7 +6,7 @@ from cag_serve.knowledge.documents import Chunk
 from cag_serve.knowledge.ranking import SPREAD, SURE, Selection
 from cag_serve.knowledge.retrieval import ANY_SCORE, Found
 
-OF_A_FURTHER_SEARCH = 3  # chunks
+ROOM_FOR_A_STEP = 200  # tokens
 NEARLY_AS_GOOD = 0.06  # a new chunk this far below what an answer rests on may still change it
 
 
@@ -31,8 +31,10 @@ class Evidence:
         return [*(self.first_search.notes if self.first_search else ()), *self.tool_results]
 
     def add(self, searches: dict[str, Found]) -> None:
-        for query, found in searches.items():
-            self.searches.setdefault(query, found)
+        """Those of a plan, which bring room of their own."""
+        new = {query: found for query, found in searches.items() if query not in self.searches}
+        self.searches |= new
+        self.room += ROOM_FOR_A_STEP * len(new)
 
     def chunks(self) -> list[Chunk]:
         """Those that the model is given, the best first. Each further search gets its best in."""
@@ -40,10 +42,10 @@ class Evidence:
         selection = Selection(self.room)
         for chunk in first.chunks[: first.essential]:
             selection.add(chunk, first.scores[chunk])
-        for place in range(OF_A_FURTHER_SEARCH):
+        for place in range(SURE):
             take = selection.offer if place else selection.add
             for found in further:
-                for chunk in found.chunks[place : place + 1]:
+                for chunk in found.chunks[: found.essential][place : place + 1]:
                     take(chunk, found.scores[chunk])
         for chunk, score in first.scores.items():
             selection.offer(chunk, score)

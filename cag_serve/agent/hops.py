@@ -56,7 +56,7 @@ def _elsewhere(
     scores: dict[Chunk, float] = {}
     for score, other, _ in leads:
         scores.setdefault(other, score - NAMED_BY_TITLE)  # no more than a search would give it
-    return {leads[0][2]: Found(scores)}
+    return {leads[0][2]: Found(scores, essential=len(scores))}
 
 
 def _is_titled(chunk: Chunk, name: str) -> bool:

@@ -1,5 +1,7 @@
 """The searches that a message gets before any plan: of itself, its parts and its conversation."""
 
+from dataclasses import replace
+
 from cag_serve.agent.evidence import Evidence
 from cag_serve.agent.slots import names_in
 from cag_serve.core.request import Request, text_of
@@ -29,14 +31,15 @@ def search(retriever: Retriever, request: Request) -> Evidence:
 
     question = main_query(request)
     searches = searched(question)
-    parts = parts_of(request.marked_question or request.question)
     if turns := earlier_turns(request):
         follow_up = gist_of(question, TURN_CHARACTERS)
         with_last = searched(f"{turns[-1]} {follow_up}")
         searches = searches | with_last if stands_alone(question) else with_last | searches
-        parts += [f"{turn} {follow_up}" for turn in reversed(turns[:-1])]
-    for part in parts:
-        searches |= searched(part)
+        for turn in reversed(turns[:-1]):
+            searches |= searched(f"{turn} {follow_up}")
+    for part in parts_of(request.marked_question or request.question):
+        for query, found in searched(part).items():
+            searches.setdefault(query, replace(found, essential=1))  # it may be only the story
     best = next(iter(searches.values())).chunks[:SURE]
     is_brief = len(sentences(question)) <= 2  # a story or a log is full of names
     names = names_in(question) if is_brief else []

@@ -32,7 +32,7 @@ UNRELATED_COSINE = 0.55
 COSINE_FOR_ALL_WORDS = 0.3
 # In a larger library the right passage has more rivals: so many tokens, for so many chunks.
 SMALL_LIBRARY = 100  # chunks
-TOKENS_BY_SIZE = {SMALL_LIBRARY: 900, 1000: 2250}
+TOKENS_BY_SIZE = {SMALL_LIBRARY: 900, 1000: 2200}
 COMMON = 1.25  # the rarity of a term that two chunks in five hold
 CHUNKS_OF_A_TABLE = 300  # that are read for matching rows
 CHUNKS_ABOUT_A_NAME = 2
