@@ -59,10 +59,14 @@ class SourceFiles:
                 raise StartError(f"knowledge.sources: {root} is none of {', '.join(FORMATS)}")
 
     @property
+    def problems(self) -> dict[str, str]:
+        """Why each file that was meant to be indexed is not."""
+        return {id: why for each in self._problems.values() for id, why in each.items()}
+
+    @property
     def skipped(self) -> dict[str, str]:
         """Why each file is not indexed. Those that were meant to be come first."""
-        reasons = {id: why for each in self._problems.values() for id, why in each.items()}
-        reasons |= self._passed_over
+        reasons = self.problems | self._passed_over
         named = dict(islice(reasons.items(), MAX_NAMED))
         if len(reasons) > MAX_NAMED:
             named["…"] = f"and {len(reasons) - MAX_NAMED} more"

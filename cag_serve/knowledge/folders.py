@@ -12,15 +12,16 @@ from sqlalchemy import Connection, Row, select
 from cag_serve.core.workers import Workers
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.files import SourceFile, SourceFiles
+from cag_serve.knowledge.moves import Moves, Scan
 from cag_serve.knowledge.remote.receipts import IS_REMOTE
 from cag_serve.knowledge.revisions import FILE_ORIGINS, Revision
 from cag_serve.knowledge.saving import REFUSED, save
-from cag_serve.knowledge.storage import place
+from cag_serve.knowledge.storage import place, read_details
 from cag_serve.knowledge.watching import Watcher
 from cag_serve.settings import Settings
 from cag_serve.store.changelog import ChangeLog
 from cag_serve.store.schema import documents
-from cag_serve.store.store import Store
+from cag_serve.store.store import Store, rows_with
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class Folders:
     ) -> None:
         self.changed = asyncio.Event()
         self.files = SourceFiles(settings)
+        self._moves = Moves(settings.knowledge.types)
         self._knowledge = knowledge
         self._store = store
         self._changes = changes
@@ -108,6 +110,13 @@ class Folders:
         due = await asyncio.to_thread(self._due, files, rows)
         of_files = [row.id for row in rows if row.origin in FILE_ORIGINS and row.digest]
         deletions = [Revision(id, "file") for id in of_files if id not in files]
+        if self._moves.can_lose_a_rule:
+            withheld = await self._withheld(files, rows, [each.id for each in deletions])
+            for revision in withheld:
+                due.pop(revision.id, None)
+            known = {(row.id, row.digest) for row in rows} if self._has_synced else set()
+            # Before the deletions, after which nothing would show where they came from.
+            await self._write([each for each in withheld if (each.id, each.digest) not in known])
         overridden = {row.id for row in rows if row.origin == "api" and row.digest}
         await self._place({id: files[id] for id in overridden & files.keys() - due.keys()})
         read: list[Revision] = []
@@ -117,6 +126,21 @@ class Folders:
         self._has_synced = True
         if all(revision.digest == files[revision.id].digest for revision in read):
             self._stored = files
+
+    async def _withheld(
+        self, files: Listing, rows: Sequence[Row[Any]], gone: list[str]
+    ) -> list[Revision]:
+        def read(connection: Connection) -> list[list[str]]:
+            stored = (row for row in rows_with(connection, documents.c.id, gone) if row.details)
+            return [[row.id, *read_details(row.details)[1].other_paths] for row in stored]
+
+        scan = Scan(
+            {id: [id, *file.other_paths] for id, file in files.items()},
+            list(self.files.paths_seen),
+            {row.id: row.digest for row in rows if row.digest},
+            await self._store.run(read) if gone else [],
+        )
+        return await asyncio.to_thread(self._moves.withheld, scan)
 
     async def _place(self, files: Listing) -> None:
         """A file that a PUT has replaced is not read again, but its path's rules still hold."""

@@ -6,27 +6,27 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from cag_serve.knowledge.readers.content import Content
+from cag_serve.knowledge.source_types import Types
+from cag_serve.knowledge.unclear_readers import FOREIGN_RESTRICTIONS, UnclearReaders
 from cag_serve.settings.base import Tenant
-from cag_serve.text.files import Unreadable
 
 EVERY_TENANT = "*"
-# How other tools restrict a page. To ignore them would open it to all.
-_FOREIGN_RESTRICTIONS = ("access", "private", "readers", "roles", "visibility")
 _OPEN = ("", "all", "everyone", "false", "no", "public")
 # Another format's reader may have run its lines together, or escaped its signs.
-_UNREAD_BLOCK = re.compile(r"[\s\ufeff\\]*(?:---|\+\+\+)(.{0,4000}?)(?:---|\+\+\+)", re.S)
-_TENANTS_FIELD = re.compile(r"\btenants?[\"']? ?[:=]", re.I)
+_FENCE = r"(?:---|\+\+\+)"
+_UNREAD_BLOCK = re.compile(
+    rf"[\s\ufeff\\]*{_FENCE}(.{{0,4000}}?{_FENCE}|.{{0,4000}}?(?:\n\n|\Z))", re.S
+)
+_FIELD = re.compile(r"""\b(\w{1,20})["']? ?[:=][ \t]{0,8}(?:"([^"\n]*)"|(?=['\[]?([\w.@-]*)))""")
 _NAMES = TypeAdapter(list[Tenant])
 
 
-def stated_readers(content: Content) -> list[str] | None:
-    """None if it names none. Raises Unreadable."""
-    block = _UNREAD_BLOCK.match(content.markdown)
-    if block and _TENANTS_FIELD.search(block[1]):
-        raise Unreadable("`tenants` is understood only in a Markdown file's YAML front matter")
+def stated_readers(content: Content, types: Types) -> list[str] | None:
+    """None if it names none. Raises UnclearReaders."""
+    _refuse_an_unread_restriction(content.markdown, types)
     for name, value in content.fields.items():
-        if _is_foreign_restriction(name, value):
-            raise Unreadable(
+        if name != "tenants" and _restricts(name, value):
+            raise UnclearReaders(
                 f"its front matter's `{name}` is not understood; use `tenants: [a, b]`"
             )
     stated = content.fields.get("tenants", EVERY_TENANT)
@@ -37,11 +37,23 @@ def stated_readers(content: Content) -> list[str] | None:
     try:
         return _NAMES.validate_python(stated)
     except ValidationError:
-        raise Unreadable("its front matter's `tenants` is not a list of tenants' names") from None
+        raise UnclearReaders("its front matter's `tenants` is not a list of names") from None
 
 
-def _is_foreign_restriction(name: str, value: Any) -> bool:
-    if name.startswith("tenant"):
-        return name != "tenants"
+def _refuse_an_unread_restriction(markdown: str, types: Types) -> None:
+    """As in TOML, in a text file, or where the closing `---` is missing."""
+    block = _UNREAD_BLOCK.match(markdown)
+    for name, quoted, bare in _FIELD.findall(block[1]) if block else ():
+        value = quoted or bare
+        is_a_restricted_type = (
+            name == "type" and value in types and types[value].tenants is not None
+        )
+        if is_a_restricted_type or _restricts(name.lower(), value or None):
+            raise UnclearReaders(
+                f"`{name}` is understood only in valid YAML between two `---`, in a Markdown file"
+            )
+
+
+def _restricts(name: str, value: Any) -> bool:
     is_open = isinstance(value, str) and value.lower() in _OPEN
-    return name in _FOREIGN_RESTRICTIONS and not is_open
+    return name.startswith("tenant") or (name in FOREIGN_RESTRICTIONS and not is_open)

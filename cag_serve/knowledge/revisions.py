@@ -21,6 +21,7 @@ from cag_serve.knowledge.source_types import (
     main_type,
     restrict,
 )
+from cag_serve.knowledge.unclear_readers import UnclearReaders
 from cag_serve.settings.knowledge import is_mistaken_type
 from cag_serve.text.files import Unreadable, well_formed
 
@@ -97,7 +98,7 @@ class Revision:
         placement = Placement(other_paths, bool(document.type) and "type" not in given)
         if is_mistaken_type(document.type, types):
             if restrict(document, placement, types)[0].tenants == ():
-                raise Unreadable(f"its type {document.type!r} is not one of knowledge.types")
+                raise UnclearReaders(f"its type {document.type!r} is not one of knowledge.types")
 
         members = []
         skipped = {f"{id}/{path}": why for path, why in content.skipped.items()}
@@ -150,9 +151,12 @@ def _readers(content: Content, types: Types, given: dict[str, Any]) -> Sequence[
     """Front matter can only narrow them, even by a type that the given one has displaced."""
     own_type = content.fields.get("type")
     if isinstance(own_type, list | dict) and any(kind.tenants for kind in types.values()):
-        raise Unreadable("its front matter's `type` must be one name")
+        raise UnclearReaders("its front matter's `type` must be one name")
     is_displaced = "type" in given and isinstance(own_type, str) and own_type in types
-    narrowing = [stated_readers(content), types[str(own_type)].tenants if is_displaced else None]
+    narrowing = [
+        stated_readers(content, types),
+        types[str(own_type)].tenants if is_displaced else None,
+    ]
     if narrowing == [None, None]:
         return given.get("tenants")  # in their given order, which its chunks' ids depend on
     return common_readers([given.get("tenants"), *narrowing])

@@ -1,5 +1,6 @@
 """What a document's source types make of it. Each type can only restrict."""
 
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -21,7 +22,10 @@ class Placement:
 
 
 def types_by_path(paths: Sequence[str], types: Types) -> list[str]:
-    return [name for name, kind in types.items() if matches(kind.paths, paths)]
+    # An id that was sent may be written as `./staff/a.md`, or with backslashes.
+    plain = (posixpath.normpath("/" + path.replace("\\", "/")).lstrip("/") for path in paths)
+    spellings = list({*paths, *plain})
+    return [name for name, kind in types.items() if matches(kind.paths, spellings)]
 
 
 def main_type(paths: Sequence[str], named: str | None, types: Types) -> str | None:

@@ -10,10 +10,10 @@ from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.extras import require_extras
 from cag_serve.knowledge.feeds.feed import Feed
 from cag_serve.knowledge.folders import Folders
-from cag_serve.knowledge.idle_rules import check_rules, stored_paths
 from cag_serve.knowledge.remote.findings import Remote
 from cag_serve.knowledge.remote.mirror import Mirror, delete_all_but
 from cag_serve.knowledge.remote.site import Site
+from cag_serve.knowledge.start_checks import check_pages, check_rules, stored_paths
 from cag_serve.settings import Settings
 from cag_serve.settings.knowledge import Address, KafkaSettings
 from cag_serve.store.changelog import ChangeLog
@@ -63,6 +63,7 @@ class Sources:
         for mirror in self.mirrors:
             tasks.keep_running(mirror.follow)
         await asyncio.gather(*(mirror.started() for mirror in self.mirrors))
+        check_pages(self.folders.files.problems | self.skipped)
         await self._check_rules()
         if self._follow_kafka:
             tasks.keep_running(self._follow_kafka)

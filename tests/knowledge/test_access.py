@@ -84,19 +84,86 @@ async def test_front_matter_only_narrows(library, front_matter, given, readers):
         "---\ntenants:\n---\nText",
         "---\ntenants: {red: true}\n---\nText",
         "---\ntenants: red blue\n---\nText",
-        "---\ntenants: [red\n---\nText",
         "---\nprivate: true\n---\nText",
         "---\ntype: Team\n---\nText",
         "---\ntype: [team]\n---\nText",
         '+++\ntenants = ["red"]\n+++\nText',
+        "+++\nprivate = true\n+++\nText",
+        '+++\ntype = "team"\n+++\nText',
+        "---\ntitle: Pay\ntenants: [red]\n\n# The closing line is missing",
     ],
 )
-async def test_a_restriction_that_is_not_understood_is_not_indexed(library, write, tmp_path, text):
+async def test_a_restriction_that_is_not_understood_stops_the_start(library, write, tmp_path, text):
     write("docs/page.md", text)
     opened = await library(tmp_path / "docs", types=only())
     assert readers_of(opened) == {} and "page.md" in opened.sources.skipped
     with pytest.raises(BadRequest):
         await put(opened, "sent.md", text)
+    with pytest.raises(StartError, match="page.md: it is not clear who may read it"):
+        await opened.sources.start(opened.tasks)
+
+
+async def test_other_front_matter_and_excluded_files_stop_nothing(library, write, tmp_path):
+    write("docs/a.md", '+++\ntitle = "Access: a guide"\nprivate = false\n+++\nText')
+    write("docs/b.md", "---\n\nEach tenant: one key.")
+    write("docs/old.md", "---\nprivate: true\n---\nText")
+    opened = await library(tmp_path / "docs", exclude=["old.md"])
+    await opened.sources.start(opened.tasks)
+    assert readers_of(opened) == {"a.md": None, "b.md": None}
+
+
+@pytest.mark.parametrize("id", ["/team/a.md", "./team/a.md", "x/../team/a.md", "team\\a.md"])
+async def test_a_rule_holds_however_a_sent_id_is_spelt(library, id):
+    assert (await put(await library(types=only("team/*")), id, "Text")).tenants == ("team",)
+
+
+@pytest.mark.parametrize(
+    "types",
+    [
+        only("hr/*"),
+        only("hr", may_be_empty=True),
+        only("*hr/*.md"),  # which goes on matching another folder
+    ],
+)
+async def test_a_renamed_folder_is_withheld_until_its_rule_follows(library, write, tmp_path, types):
+    docs = tmp_path / "docs"
+    write("docs/faq.md", "Text"), write("docs/hr/pay.md", "Text"), write("docs/hr/eu/a.md", "Text")
+    if "*hr/*.md" in types["team"]["paths"]:
+        write("docs/asia/hr/pay.md", "Text")
+
+    def open_to_all(opened):
+        return {id for id, readers in readers_of(opened).items() if readers is None}
+
+    opened = await library(docs, types=types)
+    (docs / "hr").rename(docs / "people")
+    await opened.folders.sync()
+    write("docs/people/new/bonus.md", "Text"), write("docs/guides/start.md", "Text")
+    await opened.folders.sync()
+    assert open_to_all(opened) == {"faq.md", "guides/start.md"}
+
+    (docs / "people").rename(docs / "crew")
+    opened = await library(docs, types=types)
+    assert open_to_all(opened) == {"faq.md", "guides/start.md"}
+    assert "types.team" in (await library(docs, types=types)).sources.skipped["crew/pay.md"]
+
+    opened = await library(docs, types=only("crew"))
+    assert readers_of(opened)["crew/new/bonus.md"] == ("team",) and not opened.sources.skipped
+
+
+async def test_a_rename_is_undone_and_a_page_published_by_moving_it(library, write, tmp_path):
+    docs = tmp_path / "docs"
+    write("docs/plan.md", "Text"), write("docs/hr/pay.md", "Text"), write("docs/hr/eu/a.md", "Text")
+    opened = await library(docs, types=only("hr/*", "plan.md"))
+
+    async def after_moving(old, new):
+        (docs / old).rename(docs / new)
+        await opened.folders.sync()
+        return readers_of(opened).get(new, "withheld")
+
+    assert await after_moving("plan.md", "plan-2.md") == "withheld"
+    assert await after_moving("plan-2.md", "plan.md") == ("team",)
+    await after_moving("hr/eu", "eu")
+    assert readers_of(opened)["eu/a.md"] is None and not opened.sources.skipped
 
 
 async def test_a_type_that_leaves_the_settings_opens_nothing(library):

@@ -368,3 +368,10 @@ async def test_a_proxy_is_used_unless_the_host_is_exempt(web, linked, mirror, mo
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         await poll(opened)
         assert opened.texts()[start] == "Start"
+
+
+async def test_an_excluded_page_is_named_and_its_links_are_followed(web, linked, mirror):
+    assert web.url + "/docs/a" in (await mirror(linked)).texts()
+    opened = await mirror(linked, exclude=["docs/a"])
+    assert opened.texts().keys() == {web.url + "/docs/", web.url + "/docs/b"}
+    assert "knowledge.exclude" in opened.sources.skipped[web.url + "/docs/a"]

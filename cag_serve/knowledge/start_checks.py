@@ -1,23 +1,37 @@
-"""Finds path rules that match nothing. A misspelt one would leave its files open to all."""
+"""Stops the start for a restriction that would not hold, as a misspelt path rule would not."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from sqlalchemy import Connection, select
 
 from cag_serve.core.errors import StartError
 from cag_serve.knowledge.patterns import matches
 from cag_serve.knowledge.storage import read_details
+from cag_serve.knowledge.unclear_readers import UnclearReaders
 from cag_serve.settings.knowledge import KnowledgeSettings
 from cag_serve.store.schema import documents
 
 log = logging.getLogger(__name__)
+
+MOST_NAMED = 10  # files
 
 
 def stored_paths(connection: Connection) -> list[str]:
     query = select(documents.c.details).where(documents.c.details.is_not(None))
     stored = map(read_details, connection.scalars(query))
     return [path for document, placed in stored for path in (document.id, *placed.other_paths)]
+
+
+def check_pages(problems: Mapping[str, str]) -> None:
+    unclear = [
+        f"{id}: {why}" for id, why in problems.items() if why.startswith(UnclearReaders.OPENING)
+    ]
+    if unclear:
+        raise StartError(
+            f"knowledge.sources: correct these files, or list them in knowledge.exclude"
+            f" ({len(unclear)} in all):\n" + "\n".join(unclear[:MOST_NAMED])
+        )
 
 
 def check_rules(settings: KnowledgeSettings, paths: Iterable[str], is_all_read: bool) -> None:

@@ -1,0 +1,98 @@
+"""Withholds the files that a rename may have taken out of their path rule.
+
+A withheld file's row has a mark for its digest, so every replica and restart knows of it.
+"""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from cag_serve.core.ids import digest_of
+from cag_serve.knowledge.patterns import matches
+from cag_serve.knowledge.revisions import Revision
+from cag_serve.knowledge.source_types import Types
+
+Paths = Sequence[str]  # all that one file goes by, its id first
+
+_MARK = "moved"
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    files: Mapping[str, Paths]
+    seen: Sequence[str]  # all paths, whether or not they are read
+    stored: Mapping[str, str]  # the digest of each file that the last scan found
+    gone: Iterable[Paths]  # of the documents whose files this one lacks
+
+
+class Moves:
+    def __init__(self, types: Types) -> None:
+        self._types = {name: kind for name, kind in types.items() if kind.tenants is not None}
+        # A mark lapses when its type is changed, since the operator has then decided.
+        self._marks = {name: digest_of(repr((name, kind))) for name, kind in self._types.items()}
+
+    @property
+    def can_lose_a_rule(self) -> bool:
+        return any(kind.paths for kind in self._types.values())
+
+    def withheld(self, scan: Scan) -> list[Revision]:
+        marked = {id: self._types_in(digest) for id, digest in scan.stored.items()}
+        marked = {id: types for id, types in marked.items() if types}
+        open_folders = {f for id in scan.stored.keys() - marked.keys() for f in _folders_of(id)}
+        has_news = bool(scan.files.keys() - scan.stored.keys())
+        idle, renamed = self._lost_types(scan) if has_news else (set(), set())
+        renamed = renamed.union(*(marked[id] for id in marked.keys() - scan.files.keys()))
+        closed: dict[str, set[str]] = {}  # the folders that hold nothing but withheld files
+        for id, types in marked.items():
+            for folder in set(_folders_of(id)) - open_folders:
+                closed.setdefault(folder, set()).update(types)
+
+        revisions = []
+        for id, paths in scan.files.items():
+            suspects = marked.get(id, set())
+            if id not in scan.stored:
+                new_folders = set(_folders_of(id)) - open_folders
+                inherited = (closed.get(folder, set()) for folder in new_folders)
+                suspects = idle.union(renamed if new_folders else (), *inherited)
+            if lost := [name for name in suspects if not matches(self._types[name].paths, paths)]:
+                revisions.append(self._withholding(id, sorted(lost)))
+        return revisions
+
+    def _lost_types(self, scan: Scan) -> tuple[set[str], set[str]]:
+        """Those with a rule that now matches nothing, and those that have lost a whole folder."""
+        gone = [path for paths in scan.gone for path in paths]
+        present = {folder for path in scan.seen for folder in _folders_of(path)} if gone else set()
+        idle, renamed = set(), set()
+        for name, kind in self._types.items():
+            for pattern in kind.paths:
+                covered = [path for path in gone if matches([pattern], [path])]
+                if covered and not kind.may_be_empty and not matches([pattern], scan.seen):
+                    idle.add(name)
+                if {_ruled_folder(pattern, path) for path in covered} - present - {""}:
+                    renamed.add(name)
+        return idle, renamed
+
+    def _types_in(self, digest: str) -> set[str]:
+        kind, *marks = digest.split(":")
+        return {name for name, mark in self._marks.items() if kind == _MARK and mark in marks}
+
+    def _withholding(self, id: str, types: list[str]) -> Revision:
+        problem = (
+            f"it came as files of knowledge.types.{types[0]} went, and may be one of them,"
+            " renamed. Move it back, or change that type's paths"
+        )
+        digest = ":".join([_MARK, *(self._marks[name] for name in types)])
+        return Revision(id, "unreadable", digest=digest, problem=problem)
+
+
+def _folders_of(path: str) -> Iterator[str]:
+    """From the outermost."""
+    steps = path.split("/")
+    return ("/".join(steps[:length]) for length in range(1, len(steps)))
+
+
+def _ruled_folder(pattern: str, path: str) -> str:
+    """The outermost folder in which the pattern would match this file, or "" if it needs none."""
+    name = posixpath.basename(path)
+    folders = ("", *_folders_of(path))
+    return next((each for each in folders if matches([pattern], [posixpath.join(each, name)])), "")
