@@ -1,9 +1,11 @@
 """Who sent a request, by its key or for want of one."""
 
+import re
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.requests import Request as Http
 
 from cag_serve.api.errors import ApiError
 from cag_serve.api.network import is_loopback
@@ -12,7 +14,7 @@ from cag_serve.core.request import Request
 from cag_serve.serving.keys import PREFIXES, Keys, hashed
 from cag_serve.settings.access import AuthSettings
 
-_SIGNS_OF_A_PROXY = ("forwarded", "x-forwarded-for", "x-real-ip", "via")
+_ADDED_BY_A_PROXY = re.compile(r"via|cdn-loop|.*forwarded.*|.*-ip|x-(original|envoy)-.*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,19 +53,18 @@ class Callers:
             for key in auth.keys
         }
 
-    async def identify(self, headers: Headers) -> Caller:
+    async def identify(self, http: Http) -> Caller:
         """Until auth.keys has a key, this machine is the admin, whatever keys have been made."""
-        secret = _key_in(headers)
+        secret = _key_in(http.headers)
         if secret and (caller := self._configured.get(hashed(secret))):
             return caller
         if secret.startswith(PREFIXES):
             return await self._by_made_key(secret)
         if self._configured:
             raise _refused("Send a valid key as `Authorization: Bearer KEY` or `x-api-key: KEY`.")
-        _refuse_web_pages(headers)
-        # A proxy that is put up for the holders of keys must not let in those who have none.
-        if self._made.any_made() and any(name in headers for name in _SIGNS_OF_A_PROXY):
-            raise _refused("A request that comes through a proxy needs a key.")
+        _refuse_web_pages(http.headers)
+        if sign := _sign_of_a_proxy(http):
+            raise _refused(f"A request that comes through a proxy needs a key; this has {sign}.")
         return _LOCAL_USER
 
     async def _by_made_key(self, secret: str) -> Caller:
@@ -83,6 +84,13 @@ def _key_in(headers: Headers) -> str:
 
 def _refused(message: str) -> ApiError:
     return ApiError(401, message, code="invalid_api_key")
+
+
+def _sign_of_a_proxy(http: Http) -> str | None:
+    """Left to itself, nginx adds no header, but has long spoken HTTP/1.0 to its upstreams."""
+    if http.scope.get("http_version") == "1.0":
+        return "HTTP/1.0"
+    return next((name[:100] for name in http.headers if _ADDED_BY_A_PROXY.fullmatch(name)), None)
 
 
 def _refuse_web_pages(headers: Headers) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import orjson
@@ -19,7 +20,10 @@ from cag_serve.core.cache_control import directives_of
 from cag_serve.core.errors import NotCached
 from cag_serve.core.reply import Grounding, Outcome
 from cag_serve.engines.base import Forwarder, RawResponse
+from cag_serve.engines.metered import MEDIA_ROUTES
+from cag_serve.engines.upstream.end_users import with_tenants_ids
 from cag_serve.settings.model import ModelSettings
+from cag_serve.store.counters import Counters
 
 # All tenants are one account to the upstream, so they may call only what neither keeps anything
 # there nor reads what is kept. `images/edits` and the token counts can name a stored file.
@@ -33,15 +37,17 @@ STATELESS = {
     "moderations",
     "rerank",
 }
+PASSED_THROUGH = "it passed through to the upstream"
 NO_SUCH_ROUTE = (404, 405, 501)
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 _LAST_EVENTS = (b'"message_delta"', b'"response.completed"', b'"response.incomplete"')
 
 
 class Forwarding:
-    def __init__(self, upstream: Forwarder, settings: ModelSettings) -> None:
+    def __init__(self, upstream: Forwarder, settings: ModelSettings, counters: Counters) -> None:
         self._upstream = upstream
         self._settings = settings
+        self._counters = counters
         self.router = APIRouter(include_in_schema=False)
         self.router.add_api_route("/v1/{route:path}", self.forward, methods=_METHODS)
 
@@ -80,9 +86,21 @@ class Forwarding:
             response.close()
             return None
         if why and response.status < 300:
+            self._count_as_a_bypass(http.scope["caller"].tenant)
             cag = cag_object(Outcome("bypass", Grounding())) | {"reason": why}
             response = replace(response, body=_described(response, cag))
         return _Relay(response)
+
+    def _count_as_a_bypass(self, tenant: str) -> None:
+        self._counters.add("requests", "bypass", "unknown", tenant=tenant)
+        self._counters.add("misses", PASSED_THROUGH, tenant=tenant)
+
+    def _close_and_count(self, response: RawResponse, route: str, tenant: str) -> None:
+        response.close()
+        if not route.startswith(MEDIA_ROUTES) and (usage := response.usage()).total:
+            count = partial(self._counters.add, tenant=tenant)
+            count("tokens_forwarded", amount=usage.total)
+            count("money_forwarded", amount=self._settings.prices.paid_for(usage))
 
     def _require_allowed(self, http: Http, fields: dict[str, Any]) -> None:
         allowed = [str(self._settings.name), *self._settings.others]
@@ -100,6 +118,8 @@ class Forwarding:
 
     async def _send_json(self, http: Http, given: dict[str, Any]) -> RawResponse:
         """Written anew, so that the upstream reads just what was checked."""
+        if self._settings.is_personal:
+            given = with_tenants_ids(given, http.scope["caller"].tenant)
         return await self._send(http, orjson.dumps(given), {"content-type": "application/json"})
 
     async def _send(
@@ -111,7 +131,10 @@ class Forwarding:
             query = ""  # some servers read fields from it
             headers.pop("idempotency-key", None)  # it could replay another tenant's response
             headers.pop("content-encoding", None)
-        return await self._upstream.forward(http.method, _route_of(http), query, body, headers)
+        route = _route_of(http)
+        response = await self._upstream.forward(http.method, route, query, body, headers)
+        close = partial(self._close_and_count, response, route, http.scope["caller"].tenant)
+        return replace(response, close=close)
 
 
 def _route_of(http: Http) -> str:

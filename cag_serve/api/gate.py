@@ -89,7 +89,7 @@ class Gate:
             return receive
         if path not in self._direct:
             refuse_a_wrong_base_url(path, self._direct)
-        caller = await self._callers.identify(http.headers)
+        caller = await self._callers.identify(http)
         scope["caller"] = caller
         scope["visit"] = Visit(caller, self._public)
         if path.startswith("/v1/") or path in TENANTS_PATHS:

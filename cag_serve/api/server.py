@@ -37,7 +37,9 @@ def create_app(service: Service) -> ASGIApp:
     embeddings = Embeddings(service.embedder, service.settings.cache.embedder, for_misses)
     engine = service.engine
     forwarding = (
-        Forwarding(engine, service.settings.model) if isinstance(engine, Forwarder) else None
+        Forwarding(engine, service.settings.model, service.counters)
+        if isinstance(engine, Forwarder)
+        else None
     )
     routes = openai.OpenAiRoutes(
         service.settings, service.router, engine.name, embeddings, forwarding

@@ -16,7 +16,8 @@ from cag_serve.text.files import Unreadable
 
 _STARTS_AN_OBJECT = re.compile(rb"\s*\{\s*[\"'}]")
 _JSON_FORMATS = (".json", ".jsonl", ".ndjson")
-_PARAMETERS = DocumentBody.model_fields.keys() - {"text"}
+_FIELDS = frozenset(DocumentBody.model_fields)
+_PARAMETERS = _FIELDS - {"text"}
 
 
 def read_upload(id: str, data: bytes, content_type: str | None, query: QueryParams) -> Upload:
@@ -81,6 +82,4 @@ def _is_json_form(id: str, data: bytes, content_type: str | None) -> bool:
     except orjson.JSONDecodeError:
         return False  # JSON Lines, or a fault that the reader names
     is_json_lines = readers.format_of(id, content_type) == ".jsonl"
-    return "text" in value and (
-        not is_json_lines or value.keys() <= DocumentBody.model_fields.keys()
-    )
+    return "text" in value and (not is_json_lines or value.keys() <= _FIELDS)

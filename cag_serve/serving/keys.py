@@ -67,9 +67,6 @@ class Keys:
     def all(self) -> list[MadeKey]:
         return sorted(self._by_digest.values(), key=lambda key: -key.created)
 
-    def any_made(self) -> bool:
-        return bool(self._by_digest)
-
     def tenants(self) -> set[str]:
         return {key.tenant for key in self._by_digest.values()}
 

@@ -199,3 +199,20 @@ def test_a_request_is_bounded_and_counted_by_its_generations(behind):
     assert not seen
     assert [complete("wide", 4, n=3), complete("wide", 4, n=3)] == [200, 429]
     assert len(seen) == 12
+
+
+def test_two_tenants_end_users_of_one_name_are_two_to_the_upstream(behind):
+    server, seen = behind
+
+    def ids_sent(key, user, route="chat/completions", **body):
+        named = {"user": user, "metadata": {"user_id": user, "topic": "tax"}, "model": "cag"}
+        body = named | (body or {"messages": [USER]})
+        server.http("POST", f"/v1/{route}", body, key, Cache_Control="no-store")
+        sent = seen.pop().body
+        assert sent["metadata"] == {"user_id": sent["user"], "topic": "tax"}
+        return sent["user"]
+
+    of_a = ids_sent("ka", "ann")
+    assert ids_sent("root", "ann") == "ann" != of_a
+    assert ids_sent("root", of_a) != of_a
+    assert ids_sent("ka", "ann", "responses", input="Hi", tools=[{"type": "web_search"}]) == of_a

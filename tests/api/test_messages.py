@@ -90,7 +90,7 @@ def test_keys_users_and_errors(serve, upstream):
     client = client_of(server, "ka")
     ann = {"metadata": {"user_id": "ann"}}
     assert [ask(client, **ann).cag["cache"] for _ in range(2)] == ["miss", "exact"]
-    assert upstream.calls[0]["user"] == "ann"
+    assert upstream.calls[0]["user"] == "tenant/a/ann"
     server.call("POST", "/cag/erase", {"tenant": "a", "user": "ann"}, key="root")
     assert ask(client, **ann).cag["cache"] == "miss"
 

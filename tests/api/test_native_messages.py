@@ -87,7 +87,8 @@ def test_a_request_arrives_as_it_was_sent_and_is_then_a_hit(running):
     }
     miss, hit = (ask(client, betas=["one-2026", "two-2026"], **fields) for _ in range(2))
     [sent] = hosted.seen
-    assert (sent.path, sent.body) == ("/v1/messages", fields | {"model": "claude-test"})
+    changed = {"model": "claude-test", "metadata": {"user_id": "tenant/a/" + "u" * 150}}
+    assert (sent.path, sent.body) == ("/v1/messages", fields | changed)
     assert sent.headers["anthropic-beta"] == "one-2026,two-2026"
     assert (sent.headers["x-api-key"], sent.headers["x-cag-purpose"]) == ("shared", "answer")
     assert (miss.usage.input_tokens, miss.usage.cache_read_input_tokens) == (5, 900)

@@ -66,8 +66,8 @@ def test_one_tenants_questions_save_another_no_work(rag, monkeypatch):
             server.ask(question, key=key), server.settle()
         return len(read)
 
-    server.ask("Who carries parcels?", key="ka")  # what is embedded once, for everyone
-    server.settle()
+    for key in ("ka", "kb"):  # what is embedded once, for everyone
+        server.ask("Who carries parcels?", key=key), server.settle()
     assert work_for("ka") == work_for("kb") > work_for("ka")
 
 

@@ -11,7 +11,7 @@ from tests.harness import Server, Upstream, last_message, scripted
 
 PAGES = {
     "help/refunds.md": "# Refunds\n\nA refund reaches your account within 14 days of the return.",
-    "staff/refunds.md": "# Refunds for staff\n\nA refund is approved with the override code 4711.",
+    "staff/refunds.md": "# Refunds for staff\n\nA refund takes only a day with the override code 4711.",
 }
 HANDOVER = "Write to help@shop.example."
 PRICES = {"input": 0, "output": 100_000}  # a word costs 0.10

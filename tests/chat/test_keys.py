@@ -1,4 +1,5 @@
 import json
+import socket
 import time
 
 import pytest
@@ -79,7 +80,11 @@ def test_erasing_a_tenant_revokes_its_keys_and_erasing_a_user_does_not(
 
 def test_the_first_key_locks_nobody_out_and_opens_nothing(serve):
     server = serve()
-    assert server.http("GET", "/cag/stats", X_Forwarded_For="192.0.2.1")[0] == 200
+    for header in ("X_Forwarded_For", "X_Forwarded_Proto", "CF_Connecting_IP", "Via"):
+        assert server.http("GET", "/cag/stats", **{header: "192.0.2.1"})[0] == 401
+    with socket.create_connection(("127.0.0.1", server.port)) as plain_nginx:
+        plain_nginx.sendall(b"GET /cag/stats HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
+        assert b" 401 " in plain_nginx.recv(100)
     key = server.call("POST", "/cag/keys", {"tenant": "a"})
     assert "admin key" in key["warning"]
     assert server.http("GET", "/cag/stats")[0] == 200

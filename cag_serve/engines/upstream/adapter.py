@@ -30,6 +30,7 @@ from cag_serve.engines.upstream.adaptations import (
     further,
 )
 from cag_serve.engines.upstream.connection import Connection, headers_to_pass_on
+from cag_serve.engines.upstream.end_users import with_tenants_ids
 from cag_serve.engines.upstream.patience import while_it_advances, writes_something
 from cag_serve.engines.upstream.reading import Reader, cut_off, is_streamed, objects_in
 from cag_serve.engines.upstream.refusals import denial, is_denial, refusal_in
@@ -45,6 +46,7 @@ class Adapter:
         self.settings = settings
         self._connection = connection
         self._is_hosted_api = settings.is_hosted_api
+        self._is_personal = settings.is_personal
         self._learned: LRUCache[Hashable, Adaptations] = LRUCache(REMEMBERED_KINDS)
         self._takes_messages = settings.takes_messages
         self._thinking_off = thinking.switched_off(settings)
@@ -98,6 +100,8 @@ class Adapter:
 
     def _body(self, request: Request) -> Body:
         body = _body(request, self.model_for(request))
+        if self._is_personal:
+            body = with_tenants_ids(body, request.tenant)
         defaults = self._options | (self._thinking_off if request.purpose == "check" else {})
         if any(cap in body for cap in CAPS):
             defaults = {name: value for name, value in defaults.items() if name not in CAPS}
