@@ -127,7 +127,7 @@ class Service:
         """No part gets an engine but through the meter."""
         settings = self.settings
         engines = Engines(settings, partial(self.counters.add, "upstream_failures"))
-        metered = Meter(settings.auth, self.spending).around
+        metered = Meter(settings.auth, self.spending, settings.checker_model().prices).around
         engine = engine or engines.load(settings.model)
         checker = checker or engines.checker(engine)
         self.engine = self.planner_engine = metered(engine, settings.model)

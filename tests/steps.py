@@ -43,7 +43,7 @@ def flag(server, asked, **options):
 
 
 def erase(server, user=None, tenant="default"):
-    server.call("POST", "/cag/erase", {"tenant": tenant, "user": user})
+    server.call("POST", "/cag/erase", {"tenant": tenant} | ({"user": user} if user else {}))
 
 
 def review(server):

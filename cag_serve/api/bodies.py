@@ -111,6 +111,13 @@ class EraseBody(Closed):
     tenant: Tenant
     user: Text | None = None
 
+    @model_validator(mode="after")
+    def _names_its_user(self) -> Self:
+        """A script whose variable is not set must not erase everyone."""
+        if self.user is None and "user" in self.model_fields_set:
+            raise ValueError("user is null; to erase the whole tenant, leave it out")
+        return self
+
 
 class AskingBody(Closed):
     tenant: Tenant = "default"

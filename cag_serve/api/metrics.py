@@ -30,6 +30,8 @@ COUNTERS = {
     "upstream_failures": ("Calls to an upstream that failed.", ["model", "kind"]),
     "money_spent": ("Money spent, at the configured prices.", ["purpose"]),
     "tokens_spent": ("Tokens generated and read.", ["purpose"]),
+    "money_forwarded": ("Money spent on requests that passed through.", []),
+    "tokens_forwarded": ("Tokens of requests that passed through.", []),
     "audits": ("Hits that were graded.", ["cache", "verdict"]),
     "would_hit": ("Requests that shadow mode would have served.", ["cache"]),
     "fidelity": ("Hits, by how they were delivered.", ["mode"]),

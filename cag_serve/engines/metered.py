@@ -16,7 +16,7 @@ from cag_serve.engines.absent import AbsentEngine
 from cag_serve.engines.base import Engine, Forwarder, RawResponse
 from cag_serve.engines.upstream.usage import tokens_in
 from cag_serve.settings.access import AuthSettings
-from cag_serve.settings.model import ModelSettings
+from cag_serve.settings.model import ModelSettings, Prices
 from cag_serve.store.spending import Call, Spending
 
 TOKENS_AN_ATTACHMENT = 1500  # an estimate, until the model has said what it used
@@ -27,6 +27,7 @@ MEDIA_ROUTES = ("audio/", "images/")  # whose prices are not those of the model'
 class Meter:
     auth: AuthSettings
     spending: Spending
+    checker_prices: Prices  # which may be its own, even where the main model checks
 
     def around(self, engine: Engine, model: ModelSettings) -> Engine:
         if isinstance(engine, AbsentEngine):
@@ -60,6 +61,9 @@ class MeteredEngine:
 
     async def _charged(self, request: Request, call: Call) -> AsyncGenerator[Delta, None]:
         prices = self._model.prices_of(request.model)
+        is_repriced = request.purpose == "check" and prices != self._meter.checker_prices
+        if is_repriced:
+            prices = self._meter.checker_prices
         read = _prompt_tokens(request)
         longest = (request.max_tokens or self._model.max_tokens) * request.options.get("n", 1)
         usage = Usage()
@@ -72,6 +76,7 @@ class MeteredEngine:
             async with aclosing(self._engine.generate(request)) as deltas:
                 async for delta in deltas:
                     usage += delta.usage or Usage()
+                    usage = replace(usage, cost=None) if is_repriced else usage
                     written += _written_in(delta)
                     call.cost = prices.paid_for(usage if usage.total else Usage(read, written))
                     yield delta

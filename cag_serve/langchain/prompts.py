@@ -1,12 +1,17 @@
 """What LangChain tells a cache of a call, as a `Request`."""
 
 import json
+import re
+from collections.abc import Iterator
 from typing import Any
+
+from pydantic import BaseModel
 
 from cag_serve.core.request import Message, Request
 
 _ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool"}
 _PER_CALL = {"id", "type", "response_metadata", "usage_metadata"}
+_SCHEMA_CLASS = re.compile(r"'response_format', (<class '[^']+'>)")
 _ASKS_FOR_JSON = (
     "'json_object'",
     "'json_schema'",
@@ -20,6 +25,9 @@ def request_of(prompt: str, llm_string: str, tenant: str) -> Request:
     options: dict[str, Any] = {"llm": llm_string}
     if any(sign in llm_string for sign in _ASKS_FOR_JSON):
         options["response_format"] = {"type": "json_object"}
+    if named := _SCHEMA_CLASS.search(llm_string):  # LangChain gives its name, and not its fields
+        classes = (each for each in _subclasses(BaseModel) if repr(each) == named[1])
+        options["schemas"] = sorted({json.dumps(each.model_json_schema()) for each in classes})
     try:
         messages = [_message(each["kwargs"]) for each in json.loads(prompt)]
     except (ValueError, LookupError, TypeError):
@@ -27,6 +35,12 @@ def request_of(prompt: str, llm_string: str, tenant: str) -> Request:
     if messages:
         return Request(messages, tenant, options=options)
     return Request.asking(prompt, raw=True, tenant=tenant, options=options)
+
+
+def _subclasses(base: type[BaseModel]) -> Iterator[type[BaseModel]]:
+    for each in base.__subclasses__():
+        yield each
+        yield from _subclasses(each)
 
 
 def _message(fields: dict[str, Any]) -> Message:

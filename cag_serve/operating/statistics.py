@@ -147,6 +147,10 @@ class Statistics:
                 "money": round(totals.net_saving("money"), 6),
                 "seconds": round(totals.of("seconds_saved"), 1),
             },
+            "forwarded": {
+                "tokens": int(totals.of("tokens_forwarded")),
+                "money": round(totals.of("money_forwarded"), 6),
+            },
             "checker": self._checker(totals),
             "error": self.measured_error() | {"undecided": undecided},
             "shadow": self._shadow(totals),

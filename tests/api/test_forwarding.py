@@ -6,6 +6,7 @@ from aiohttp import web
 
 from tests.api.hosted import Hosted, server_before
 from tests.engines.upstream.replies import whole
+from tests.harness import until
 
 USER = {"role": "user", "content": "What does it say?"}
 LIMITS = {
@@ -216,3 +217,19 @@ def test_two_tenants_end_users_of_one_name_are_two_to_the_upstream(behind):
     assert ids_sent("root", "ann") == "ann" != of_a
     assert ids_sent("root", of_a) != of_a
     assert ids_sent("ka", "ann", "responses", input="Hi", tools=[{"type": "web_search"}]) == of_a
+
+
+def test_what_passes_through_is_counted(running, behind):
+    server, hosted = running
+    hosted.reset({"*": lambda _: {"usage": {"input_tokens": 1_000_000, "output_tokens": 0}}})
+
+    def counted():
+        stats = server.call("GET", "/cag/stats", key="root")
+        return stats["cache"]["bypass"], *stats["forwarded"].values()
+
+    bypasses, tokens, money = counted()
+    server.call(
+        "POST", "/v1/responses", {"input": "Hi", "tools": [{"type": "web_search"}]}, key="ka"
+    )
+    server.call("POST", "/v1/rerank", {"model": "painter", "query": "Hi"}, key="ka")
+    until(lambda: counted() == pytest.approx((bypasses + 1, tokens + 2_000_000, money + 0.3)))

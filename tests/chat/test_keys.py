@@ -73,6 +73,7 @@ def test_erasing_a_tenant_revokes_its_keys_and_erasing_a_user_does_not(
 ):
     key = make_key()
     first.call("POST", "/cag/erase", {"tenant": tenant, "user": "ann"})
+    assert first.http("POST", "/cag/erase", {"tenant": tenant, "user": None})[0] == 400
     assert asking(second, key)[0] == 200
     first.call("POST", "/cag/erase", {"tenant": tenant})
     assert asking(first, key)[0] == asking(second, key)[0] == 401

@@ -143,3 +143,18 @@ def test_a_tenant_with_limits_of_its_own_keeps_the_common_budget():
     limits = {"*": {"spend_per_day": 2}, "a": {"max_entries": 5}, "b": {"spend_per_day": None}}
     auth = Settings.from_args({"auth": {"limits": limits}}).auth
     assert [auth.limits_of(name).spend_per_day for name in "abc"] == [2, None, 2]
+
+
+def test_a_check_by_the_main_model_costs_the_checkers_prices(serve, upstream):
+    upstream.check = lambda case: "Y"
+    server = serve(
+        model={"prices": {"input": 0, "output": 0}},
+        checker={"qualify": False, "prices": {"input": 1000, "output": 0}},
+        auth={"limits": {"default": {"spend_per_day": 100}}},
+    )
+    for question in ("How do I reset my password?", "How can I reset my password?"):
+        server.ask(question), server.settle()
+    assert upstream.checks
+    until(
+        lambda: spent(server, {"tenant": "default"}) == pytest.approx(0.01 * len(upstream.checks))
+    )

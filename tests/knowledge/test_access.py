@@ -84,6 +84,8 @@ async def test_front_matter_only_narrows(library, front_matter, given, readers):
         "---\ntenants:\n---\nText",
         "---\ntenants: {red: true}\n---\nText",
         "---\ntenants: red blue\n---\nText",
+        "---\ntenants: [red\n---\nText",
+        "---\ntitle: Pay: a guide\nprivate: true\n---\nText",
         "---\nprivate: true\n---\nText",
         "---\ntype: Team\n---\nText",
         "---\ntype: [team]\n---\nText",

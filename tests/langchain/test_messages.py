@@ -1,5 +1,6 @@
 """CagCache behind chat models whose messages hold more than a string."""
 
+import gc
 from enum import Enum
 
 import pytest
@@ -7,9 +8,10 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_openai import ChatOpenAI
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from cag_serve.langchain import CagCache
+from cag_serve.langchain.prompts import request_of
 
 QUESTION = "How do I reset my password?"
 REWORDING = "How can I reset my password?"
@@ -108,3 +110,12 @@ def test_structured_output_through_chat_and_responses(cache, server, upstream, m
     ).with_structured_output(Advice, method=method)
     assert model.invoke(QUESTION) == model.invoke(QUESTION) == Advice(step="Use the link.")
     assert len(upstream.calls) == 1
+
+
+def test_a_schema_with_other_fields_has_another_scope():
+    def options_under(**fields):
+        gc.collect()
+        schema = create_model("Reply", **fields)
+        return request_of(QUESTION, str([("response_format", schema)]), "default").options
+
+    assert options_under(step=str) == options_under(step=str) != options_under(steps=list[str])

@@ -10,13 +10,18 @@ from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.content import Content
 from cag_serve.knowledge.readers.html import from_html
 from cag_serve.knowledge.readers.markdown_hidden import without_hidden
+from cag_serve.knowledge.unclear_readers import FOREIGN_RESTRICTIONS, UnclearReaders
 from cag_serve.text.files import Unreadable, with_plain_line_ends
 
 _PARSER = MarkdownIt().disable("inline")
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.S)
 _IMPORTS = re.compile(r"""\A(?:\s*import [^'"]*['"][^'"\n]+['"];?[ \t]*$)+""", re.M)
 _FIRST_FIELD = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[a-z][\w-]*:")
-_FIELD_OF_ACCESS = re.compile(r"^[ \t]*(?:type|draft|status|tenant\w*)[ \t]*:", re.I | re.M)
+_FIELD_OF_ACCESS = re.compile(r"^[ \t]*(?:type|draft|status)[ \t]*:", re.I | re.M)
+_RESTRICTION = re.compile(
+    rf"^[ \t]*(?:tenant\w*|{'|'.join(FOREIGN_RESTRICTIONS)})[ \t]*:", re.I | re.M
+)
+_NOT_YAML = "its front matter is not valid YAML; quote values that hold a colon"
 
 
 def from_markdown(text: str) -> Content:
@@ -71,7 +76,9 @@ def _fields(block: str) -> dict[str, Any] | None:
         fields = None
     if isinstance(fields, dict):
         return {name.lower(): _flat(value) for name, value in fields.items()}
+    if _RESTRICTION.search(block):
+        raise UnclearReaders(_NOT_YAML)
     if _FIELD_OF_ACCESS.search(block):
         # Without these fields the document could reach readers that it is not for.
-        raise Unreadable("its front matter is not valid YAML; quote values that hold a colon")
+        raise Unreadable(_NOT_YAML)
     return {} if _FIRST_FIELD.match(block) else None
