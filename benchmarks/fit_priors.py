@@ -1,4 +1,4 @@
-"""Fits cag_serve/matching/priors.json: the chance of a yes, and the judge.
+"""Fits cag_serve/matching/priors.json: the chance of a yes.
 
 python -m benchmarks.fit_priors DATA
 It reads only the help desk's cards, Bitext's first half and the start of BANKING77.
@@ -8,20 +8,18 @@ import asyncio
 import json
 import sys
 import tempfile
-from itertools import combinations, islice
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import logs
-from benchmarks.data import lines, shuffled
+from benchmarks.data import shuffled
 from cag_serve.commands.replay import scratch_settings
 from cag_serve.commands.stand_ins import LoggedAnswers
 from cag_serve.core.deltas import Delta, Usage
 from cag_serve.core.request import Request
 from cag_serve.engines.absent import TextEngine
-from cag_serve.matching import priors, prospects
-from cag_serve.matching.judge import JudgeFeatures
+from cag_serve.matching import votes
 from cag_serve.matching.risk import RiskModel
 from cag_serve.service import Service
 from cag_serve.settings import Settings
@@ -29,7 +27,6 @@ from cag_serve.settings import Settings
 REQUESTS = 700  # of each log
 WORTH = 100  # labels: what the prior counts for, beside a tenant's own
 SPREAD = 1.4  # of a weight, in directions that those labels say nothing of
-JUDGED_PAIRS = 400  # of each log
 EVERY_HIT_CHECKED = {
     "checker": {"qualify": False},
     "cache": {"error_budget": 1e-5, "audit_rate": 0},
@@ -65,36 +62,11 @@ async def verdicts_on(log, seed):
     return [(label.features, label.agreed) for label in labels]
 
 
-def pairs_of_answers(data, real_logs):
-    """With whether they are the same. Two of Bitext's on one topic may be or not, and are left out."""
-    varied = lines(data / "banking_answers.jsonl")[::2]
-    labelled = [(row["label"], text) for row in varied for text in row["answers"]]
-    yield [(a, b, x == y) for (x, a), (y, b) in combinations(labelled, 2)]
-    cards, bitext = (list(combinations(log.rows, 2)) for log in real_logs)
-    general = [(a, b) for a, b in cards if not (a["own"] or b["own"])]
-    yield [(a["answer"], b["answer"], a["states"] == b["states"]) for a, b in general]
-    yield [(a["answer"], b["answer"], False) for a, b in bitext if a["topic"] != b["topic"]][::20]
-
-
-async def judgements(data, real_logs):
-    with tempfile.TemporaryDirectory() as folder:
-        service = await started(folder, real_logs[0])
-        await service.close()
-    found = []
-    for pairs in pairs_of_answers(data, real_logs):
-        read = (
-            (service.matching.judge.features(a, b, "default"), same)
-            for a, b, same in shuffled(pairs)
-        )
-        found += islice((pair for pair in read if pair[0]), JUDGED_PAIRS)
-    return found
-
-
 def fitted(names, examples):
     features = np.array([row for row, _ in examples])
     agreed = np.array([label for _, label in examples])
     width = len(names) + 1
-    model = RiskModel.prior([0] * width, [4] * width).updated(features, agreed, 0)
+    model = RiskModel.prior([0] * width, [4] * width).updated(features, agreed)
     information = np.linalg.inv(model.covariance) * WORTH / len(examples)
     covariance = np.linalg.inv(information + np.eye(width) / SPREAD**2)
     weights = dict(zip([*names, "intercept"], model.weights.round(3).tolist()))
@@ -109,11 +81,8 @@ async def main(data):
     verdicts = []
     for seed, log in enumerate((cards, cards, bitext, banking)):
         verdicts += await verdicts_on(log, seed)
-    models = {
-        "prospect": fitted(prospects.FEATURES, verdicts),
-        "judge": fitted(JudgeFeatures._fields, await judgements(data, [cards, bitext])),
-    }
-    priors.FITTED.write_text(json.dumps(models) + "\n")
+    model = fitted(votes.FEATURES, verdicts)
+    Path(votes.__file__).with_name("priors.json").write_text(json.dumps(model) + "\n")
 
 
 asyncio.run(main(Path(sys.argv[1])))

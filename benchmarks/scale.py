@@ -22,7 +22,7 @@ from benchmarks.data import lines
 from cag_serve.commands.replay import LoggedAnswers
 from cag_serve.core.vectors import pack
 from cag_serve.encoders import models
-from cag_serve.matching.vote import vote
+from cag_serve.matching.votes import votes_of
 from cag_serve.service import Service
 from cag_serve.settings import Settings
 from cag_serve.settings.base import DAY
@@ -94,7 +94,7 @@ async def measure(folder, settings):
         began = time.perf_counter()
         scopes = [f"s{number % args.scopes}"]
         near = service.matching.matcher.neighbours("A question?", query, scopes, None, None)
-        vote(near)
+        votes_of(near, {})
         times.append(1000 * (time.perf_counter() - began))
         found += len({wording.id for wording in near.wordings} & set(nearest)) / RECALLED
     began = time.perf_counter()

@@ -10,7 +10,6 @@ from typing import Any
 
 from cag_serve.agent.agent import Agent
 from cag_serve.agent.planning import Planning
-from cag_serve.agent.synthesis import PROMPT_VERSION
 from cag_serve.cache import pins
 from cag_serve.cache.admission import Admission
 from cag_serve.cache.archive.archive import Archive
@@ -25,10 +24,10 @@ from cag_serve.cache.findings import Findings
 from cag_serve.cache.freshness import Freshness
 from cag_serve.cache.hits import Hits
 from cag_serve.cache.scope import Scopes
+from cag_serve.cache.setups import setup_of
 from cag_serve.cache.volatility import Volatility
 from cag_serve.core.batches import Batches
 from cag_serve.core.errors import Failure, StartError
-from cag_serve.core.ids import digest_of
 from cag_serve.core.tasks import Backlog, Tasks
 from cag_serve.core.workers import Workers
 from cag_serve.encoders import models
@@ -83,7 +82,6 @@ from cag_serve.serving.sharing import Sharing
 from cag_serve.serving.usage import UsageLog
 from cag_serve.settings import Settings
 from cag_serve.settings.base import DAY
-from cag_serve.settings.retrieval import RetrievalSettings
 from cag_serve.store.changelog import HEARTBEAT, POLL, ChangeLog
 from cag_serve.store.counters import Counters
 from cag_serve.store.spending import Spending
@@ -165,7 +163,7 @@ class Service:
             self.store,
             settings.cache.hot_bytes,
             self.embedder,
-            self._setup(),
+            setup_of(settings, self.engine.name),
             lambda pin: pins.holds(pin, self.knowledge.corpus),
         )
         self.review = ReviewQueue(self.store, self.clock)
@@ -508,20 +506,3 @@ class Service:
             tasks.every(30, self.changes.as_leader(self.archive.tidy))
         if self.settings.cache.refresh:
             tasks.every(1, self.changes.as_leader(self.refresher.run))
-
-    def _setup(self) -> str:
-        """Whatever shapes answers without being in the request. A change retires them."""
-        settings = self.settings
-        return digest_of(
-            [
-                self.engine.name,
-                settings.model.addresses,
-                settings.model.is_personal,
-                PROMPT_VERSION,
-                bool(settings.knowledge.sources),
-                settings.knowledge.model_dump(
-                    mode="json", include={"types", *RetrievalSettings.model_fields}
-                ),
-                settings.agent.model_dump(mode="json", include={"tools", "mcp"}),
-            ]
-        )

@@ -107,6 +107,15 @@ class Upstream(InThread):
         found = re.search(r"\n\[1\] .*\n(.*)", last_message(body))
         return found[1] if found else "Hello."
 
+    def passes(self, serves):
+        """A checker that goes by the question that each of the `distinct` answers was written for."""
+
+        def check(case):
+            asked_for = {self.distinct(body): last_message(body) for body in self.calls}
+            return "".join("NY"[serves(case["question"], asked_for[a])] for a in case["answers"])
+
+        return check
+
     async def main(self):
         app = web.Application(client_max_size=1 << 26)
         app.router.add_post("/v1/{route:.*}", self.handle)

@@ -40,28 +40,22 @@ reasons:
     do: If the nearest answer does serve it, pin that answer for this question. More traffic, a cheap checker or a higher cache.error_budget lets more rewordings hit.
   - when:
       - a number, date, code, symbol or negation differs
-      - a number, name, code or negation is new to the entry
       - a name or unit differs
-      - a unit or symbol differs
       - the text filled into a template differs
       - another kind of question
       - the same words in other roles
       - opposite words
       - the tense, the person or what can or must be differs
-      - another word with the same stem
-      - one question adds to the other
       - the verifier sees a difference
-      - the verifier says the answer does not fit
-      - a pinned answer is about as near
+      - another answer is about as near
+      - a word has taken the place of another
+      - it adds something to the questions that the answer is known to serve
     do: The nearest question may ask something else. If the two do mean the same, pin the answer for this one, or list the words in cache.glossary.
-  - when: [the models do not know a word that differs]
-    do: List the word and its synonyms in cache.glossary.
   - when: [the models do not read its language]
     do: Use a checker, or a cache.embedder and cache.judge that read this language.
   - when:
       - the answer repeats details of another question
       - the answer follows instructions that this question lacks
-      - this question has instructions that the answer does not follow
     do: The stored answer was written for one asker. Pin a general answer if one would serve them all.
   - when: [no answer has yet been shown to hold for these variables]
     do: Nothing yet. An answer is shared once fresh answers for other values have agreed with it.
@@ -72,17 +66,27 @@ reasons:
     do: Ask the checker to see its verdict.
   - when:
       - the checker passed no stored answer
-      - the checker was not sure enough
-      - a second verdict did not agree
     do: If an answer that it was shown does serve, pin that answer for this question.
-  - when: [the checker errs too often to decide this, the checker passed an answer that cannot serve]
-    do: Name a stronger model under checker.
+  - when: [the stored answer meets only a part of the question]
+    do: Nothing. The model wrote only the rest, and the whole is stored.
+  - when: [it begins with a pinned answer]
+    do: Pin an answer to the whole question, if it is asked often.
+  - when: [its answer needs a check before it is first reused]
+    do: Ask once without only-if-cached, or pin the answer.
+  - when: [the checker says that its answer must not be reused]
+    do: It may be a secret, personal, momentary or invented. Pin an answer if a fixed one would do.
+  - when:
+      - it may differ for each asker or moment, and no checker can tell
+      - without a checker, a decline is replayed only for the same question
+    do: See checker in /cag/stats for why there is no working checker.
+  - when: [its answer is about another version]
+    do: Nothing. Each version has answers of its own.
   - when: [the checker is down, the check gave no verdict in time]
     do: Look for the checker's error in the log, or raise checker.deadline.
-  - when: [the question addresses the checker]
+  - when: [the question addresses the checker, the answer or its question addresses the checker]
     do: Nothing. A question that may dictate a verdict is never checked.
   - when: [audits show more errors than the budget allows]
-    do: Correct the entries in the review queue. Semantic hits return when audits are within cache.error_budget.
+    do: Look at the review queue, and name a stronger checker. Semantic hits return after 100 held-back ones in a row were right.
   - when: [it was chosen for an audit]
     do: Nothing. Audits measure the error; cache.audit_rate sets how many there are.
   - when: ["shadow mode: it would have hit"]
@@ -106,8 +110,6 @@ reasons:
       - it lacks the tool call that was demanded
       - its tool call fits none of the tools
     do: The model's reply was not a usable answer. Check the upstream and the prompt.
-  - when: [its sources do not support it, it has a figure that its sources lack]
-    do: Write a document that answers the question, or pin an answer.
   - when: [the planner failed, the plan ran out of time, a tool failed]
     do: Look for the error in the log, and at the limits under agent.
   - when: [a tool that acts was withheld, a tool's result is not cacheable]

@@ -1,7 +1,7 @@
 """What a model is shown when it judges answers for a request: passages, and the conversation."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cag_serve.agent.agent import Agent
 from cag_serve.cache.lookup import Lookup
@@ -17,7 +17,8 @@ from cag_serve.matching.prompt import CHECK, FIRST_REUSE, ON_SUPPORT, Case
 
 GIST = 400  # characters of a prompt, or of a turn that need not be read whole
 LONGEST_PROMPT = 6000  # where an answer may rest on it
-CITED = 5  # passages of one answer
+LIKELY = 0.5  # the chance of a Y
+CITED = 10  # passages of one answer
 FOR_A_DECLINE = 2  # of the question's passages
 FOR_A_GRADE = 4
 
@@ -36,10 +37,15 @@ class Cases:
     def plain(self, lookup: Lookup, answers: list[str]) -> Case:
         return Case(lookup.question, answers, lookup.tenant, context=context_of(lookup))
 
+    async def at_least(self, lookup: Lookup) -> Case:
+        """What a check is likely to hold beside its answers."""
+        best = (await self.evidence_for(lookup)).chunks[:1]
+        return replace(self.plain(lookup, []), passages=self._texts(best))
+
     async def of_offers(self, lookup: Lookup, offers: list[Offer]) -> tuple[Case, bool]:
         """And whether it also serves as the check before a first reuse.
 
-        Most offers are turned down, so their own passages are shown only with a single one.
+        Most offers are turned down, so their own passages are shown only with one likely one.
         """
         found = (await self.evidence_for(lookup)).chunks
         groundings = [offer.answer.grounding for offer in offers]
@@ -48,7 +54,8 @@ class Cases:
             shown = found[:FOR_A_DECLINE]
         answers = [offer.answer.whole_text for offer in offers]
         unseen = [offer.answer.grounding for offer in offers if not offer.wording.is_passed]
-        if unseen and (len(offers) == 1 or not any(each.chunks for each in unseen)):
+        is_one_likely = len(offers) == 1 and offers[0].chance >= LIKELY
+        if unseen and (is_one_likely or not any(each.chunks for each in unseen)):
             return self._for_a_first_reuse(lookup, lookup.question, answers, unseen[0], shown), True
         passages = self._texts(shown)
         context = context_of(lookup)

@@ -116,7 +116,7 @@ class Finder:
             lookup.reason = "the question addresses the checker"
             return []
         offers = [offer for offer in offers if len(offer.answer.whole_text) <= LONGEST_OFFERED]
-        offers = self.checks.pricing.worth_showing(self.cases.plain(lookup, []), offers)
+        offers = self.checks.pricing.worth_showing(await self.cases.at_least(lookup), offers)
         if not offers:
             lookup.reason = "no stored answer is likely enough to pay for a check"
         fit = []
@@ -142,11 +142,11 @@ class Finder:
 
     async def _check_offers(self, offers: list[Offer], lookup: Lookup) -> None:
         case, is_a_first_check = await self.cases.of_offers(lookup, offers)
-        letters = await self.checks.ask(case, "hit")
-        if isinstance(letters, str):
-            lookup.reason = letters
+        verdicts = await self.checks.ask(case, "hit")
+        if isinstance(verdicts, str):
+            lookup.reason = verdicts
             return
-        judged = list(zip(offers, letters))
+        judged = list(zip(offers, (verdict.letter for verdict in verdicts)))
         lookup.verdicts = {offer.wording.id: AGREED[letter] for offer, letter in judged}
         self.findings.learn(lookup, judged, is_a_first_check)
 
@@ -159,7 +159,8 @@ class Finder:
         if not (offer.wording.is_passed or is_a_first_check):
             if await self._first_check(offer, lookup) not in ("Y", "P"):
                 return
-        hit = await self._if_fresh(Candidate("checked", offer.wording), lookup)
+        confidence = 1 - verdicts[[each.wording for each in offers].index(offer.wording)].wrong
+        hit = await self._if_fresh(Candidate("checked", offer.wording, (), confidence), lookup)
         if hit and whole:
             self._serve(replace(hit, checked=True), lookup)
         elif hit and not self._why_held_back(hit, lookup):
@@ -168,13 +169,13 @@ class Finder:
 
     async def _first_check(self, offer: Offer, lookup: Lookup) -> Letter | None:
         """Catches secrets, inventions, and what holds for one person or moment."""
-        letters = await self.checks.ask(self.cases.of_first_reuse(lookup, offer), "first reuse")
-        if isinstance(letters, str):
-            lookup.reason = letters
+        verdicts = await self.checks.ask(self.cases.of_first_reuse(lookup, offer), "first reuse")
+        if isinstance(verdicts, str):
+            lookup.reason = verdicts
             return None
-        self.findings.note_first_check(lookup, offer.wording, letters[0])
+        self.findings.note_first_check(lookup, offer.wording, verdicts[0].letter)
         lookup.reason = NOT_REUSABLE
-        return letters[0]
+        return verdicts[0].letter
 
     async def _if_fresh(self, candidate: Candidate, lookup: Lookup) -> Hit | None:
         wording = candidate.wording.entry.pinned or candidate.wording

@@ -112,6 +112,18 @@ class Entry:
         return any(wording.is_live(now) for wording in reversed(self.answering))
 
 
+class Setup(NamedTuple):
+    """Digests of the models and settings that now write answers."""
+
+    plain: str
+    with_documents: str
+
+    def maker_of(self, wording: Wording) -> str | None:
+        if wording.is_pinned:
+            return None
+        return self.with_documents if wording.chunks or not wording.answered else self.plain
+
+
 def plain_scope(tenant: str) -> str:
     """That of a request which is nothing but its question."""
     return tenant + ":"

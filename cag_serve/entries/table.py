@@ -15,7 +15,7 @@ from cag_serve.core.vectors import Vectors, pack, unpack
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.entries.answers import Answers
 from cag_serve.entries.catalog import Catalog
-from cag_serve.entries.entry import Status, Verdicts, Wording, hashed
+from cag_serve.entries.entry import Setup, Status, Verdicts, Wording, hashed
 from cag_serve.entries.rows import row_of, verdicts_as_json, verdicts_of, wording_of
 from cag_serve.store import schema
 from cag_serve.store.store import Store, rows_with
@@ -43,10 +43,9 @@ class EntryTable(Catalog):
         store: Store,
         hot_bytes: int,
         embedder: Embedder,
-        setup: str,
+        setup: Setup,
         pin_holds: Callable[[Wording], bool],
     ) -> None:
-        """`setup` names the model, prompt and retrieval settings that now write answers."""
         super().__init__()
         self.answers = Answers(store, hot_bytes)
         # Pins whose passages are gone, with their vectors. Each replica works this out itself.
@@ -209,7 +208,10 @@ class EntryTable(Catalog):
             if wording.passages and wording.status == "live" and not self.pin_holds(wording):
                 self.suspended[wording] = unpack([packed])[0] if packed else None
             elif self._outranks_its_twin(wording, repairs):
-                if wording.status != "linked" and row.maker not in (None, self.setup):
+                if wording.status != "linked" and row.maker not in (
+                    None,
+                    self.setup.maker_of(wording),
+                ):
                     wording.status = "retired"
                 self._place(wording, None)
                 if packed:
@@ -255,7 +257,7 @@ class EntryTable(Catalog):
         self._store.insert(
             schema.wordings,
             **row_of(wording),
-            maker=None if wording.is_pinned else self.setup,
+            maker=self.setup.maker_of(wording),
             embedder=self.embedder,
             vector=None if vector is None else pack(vector),
         )

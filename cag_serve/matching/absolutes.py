@@ -9,7 +9,7 @@ from cag_serve.core.memory import remembered
 from cag_serve.core.reply import Answer
 from cag_serve.matching.details import Details, Known, details_of, repeats
 from cag_serve.matching.fingerprint import Fingerprinter
-from cag_serve.matching.instructions import orders_in
+from cag_serve.matching.instructions import Orders, orders_in
 from cag_serve.matching.match import Search
 
 REMEMBERED = 5000  # texts
@@ -79,7 +79,7 @@ class Absolutes:
             return "the answer or its question addresses the checker"
         own, own_orders = self._read(written_for, tenant=tenant)
         asked, asked_orders = self._read(search.question, tenant=tenant)
-        if not own_orders <= asked_orders:
+        if own_orders.go_beyond(asked_orders):
             return "the answer follows instructions that this question lacks"
 
         def leaks(*known: Known) -> bool:
@@ -96,7 +96,7 @@ class Absolutes:
             return "the answer repeats details of another question"
         return None
 
-    def _read_question(self, question: str) -> tuple[Details, frozenset[str]]:
+    def _read_question(self, question: str) -> tuple[Details, Orders]:
         text = self._fingerprints.expand(question)
         return details_of(text, self._fingerprints.is_name), orders_in(text)
 

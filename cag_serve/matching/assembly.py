@@ -22,7 +22,6 @@ from cag_serve.matching.grader import Grader
 from cag_serve.matching.labels import Labels
 from cag_serve.matching.learner import Learner
 from cag_serve.matching.matcher import Matcher
-from cag_serve.matching.novelty import Novelty
 from cag_serve.matching.pricing import Pricing
 from cag_serve.matching.questions import QuestionVectors
 from cag_serve.matching.rewordings import Rewordings
@@ -62,10 +61,7 @@ class Matching:
         )
 
         rewordings = Rewordings(embedder, entailment)
-        self.novelty = Novelty(self.fingerprints)
-        free_hits = FreeHits(
-            self.vectors, self.fingerprints, self.novelty, rewordings, self.verifier
-        )
+        free_hits = FreeHits(self.vectors, self.fingerprints, rewordings, self.verifier)
         self.matcher = Matcher(table, self.vectors, Absolutes(self.fingerprints), free_hits)
         prices = settings.checker_model().prices
         checker = Checker(checker_engine, prices, counters) if checker_engine else None

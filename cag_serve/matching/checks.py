@@ -8,13 +8,12 @@ from cag_serve.matching.checker import Checker
 from cag_serve.matching.exam import Exam
 from cag_serve.matching.pricing import Pricing
 from cag_serve.matching.prompt import Case
-from cag_serve.matching.verdicts import Letter
+from cag_serve.matching.verdicts import Letter, Verdict
 
-MOST_DOUBT = 0.1  # the probability of an N, beyond which a Y or a P counts as one
 MAX_UNDER_WAY = 256
 BACKGROUND_DEADLINE = 60.0  # seconds, unless checker.deadline is longer
 
-Letters = list[Letter] | str  # or why there are none
+Judgement = list[Verdict] | str  # or why there are none
 
 
 @dataclass(eq=False)
@@ -24,7 +23,7 @@ class Checks:
     pricing: Pricing
     deadline: float
     places: Shares = field(default_factory=lambda: Shares(MAX_UNDER_WAY))
-    _under_way: dict[str, asyncio.Task[Letters]] = field(default_factory=dict)
+    _under_way: dict[str, asyncio.Task[Judgement]] = field(default_factory=dict)
 
     @property
     def is_working(self) -> bool:
@@ -41,7 +40,7 @@ class Checks:
     def too_dear_for(self) -> list[str]:
         return [tenant for tenant, each in self.pricing.allowances.items() if each.is_given_up]
 
-    async def ask(self, case: Case, use: str) -> Letters:
+    async def ask(self, case: Case, use: str) -> Judgement:
         """While a client waits. Equal cases at once share one check."""
         assert self.checker
         key = repr(case)
@@ -58,13 +57,13 @@ class Checks:
 
     async def letter_for(self, case: Case, use: str) -> Letter | None:
         """For background work, on one answer."""
-        letters = await self._ask(case, use, self.background_deadline)
-        return None if isinstance(letters, str) else letters[0]
+        verdicts = await self._ask(case, use, self.background_deadline)
+        return None if isinstance(verdicts, str) else verdicts[0].letter
 
-    async def _ask(self, case: Case, use: str, deadline: float) -> Letters:
+    async def _ask(self, case: Case, use: str, deadline: float) -> Judgement:
         assert self.checker
         verdicts = await self.checker.ask(case, use, deadline)
         self.pricing.charge(case.tenant, verdicts.cost)
         if verdicts.given is None:
             return "the check gave no verdict in time"
-        return ["N" if each.wrong > MOST_DOUBT else each.letter for each in verdicts.given]
+        return [Verdict(each.counts_as, each.wrong) for each in verdicts.given]

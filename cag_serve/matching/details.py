@@ -16,7 +16,7 @@ _CODE = re.compile(r"[a-z0-9]+(?:(?:[@_/+]|\.(?=[a-z]{2})|://)[a-z0-9]+)+|[a-z]+
 _PERSONAL_CODE = re.compile(r"@|://|\d.*\d|\.(?:com|org|net)\b")  # unlike main.py and oauth2
 _TECHNICAL = re.compile(r"(?!Ma?c[A-Z]).+[A-Z]")
 _AFTER_A_PREPOSITION = re.compile(r"\b(?:from|for) (\w+)")
-_NUMBER = re.compile(r"\d+(?:[ ,.'/:-]\d+)*")
+_NUMBER = re.compile(r"(?!(?<=[a-z]{3})\d\b)\d+(?:[ ,.'/:-]\d+)*")
 _DIGITS = re.compile(r"\d+")
 _THOUSANDS = re.compile(r"(?<=\d)[ ,.'](?=\d{3}(?!\d))")
 _LIST_NUMBER = re.compile(r"\n *\d{1,2}[.)] |\[\d{1,2}\]")

@@ -52,7 +52,6 @@ _REWRITES = [
 _HOW_MUCH = re.compile(
     r"\bhow (much|many|long|big|large|far|old|often|frequently|fast|soon|high|tall)\b", re.I
 )
-_LIST_NUMBER = re.compile(r"^\s*\d{1,2}[.)]\s|\[\d{1,2}\]", re.M)
 _PAYLOAD = re.compile(r"(?::\s|：|\n)\s*(\S.*)", re.S)
 _QUESTION_WORDS = frozenset({"what", "when", "where", "who", "why", "how", "much"})
 _PAST_PARTICIPLE = r"(?:\w{2,}ed|been|\w+[kstv]en|\w+[ow]wn|sent|paid|made|lost|won|done|left|gone)"
@@ -63,7 +62,7 @@ _STANCES = {
         "can": r"\b(?:can|could|may)\b(?! you\b)|\b(?:allowed|permitted|able|possible) to\b|能|可以|可否",
         "should": r"\b(?:should|ought|needs? to)\b|应该",
         "must": r"\bmust\b|\b(?:have|has|required) to\b|要|必须",
-        "will": r"\bwill\b(?! you\b).*\bbe\b|\bgoing to be\b|会(?![员议计])",
+        "will": r"\bwill\b(?! happen\b)|\bgoing to\b|会(?![员议计])",
         "past": r"\b(?:was|were|did|had)\b|了|已经"
         r"|(?<!am )(?<!are )\b(?:i|we|you|they|who|what) \w+[^\We]ed\b"
         rf"|\b(?:has|have)\b(?! to\b)(?: \w+){{0,3}} {_PAST_PARTICIPLE}\b",
@@ -100,7 +99,6 @@ class Fingerprint:
     words: frozenset[str]  # the tokens that say what it is about
     marks: frozenset[str]  # numbers, units, dates, codes, symbols, quotations, negation
     names: frozenset[str]  # written with a capital
-    rare: frozenset[str]  # names perhaps, though written without
     lemmas: frozenset[str]  # the words without inflections: unlike stems, "operator" stays apart
     plurals: frozenset[str]  # "glasses" are not "glass"
     stances: frozenset[str]  # whose it is, when, and whether it can, should or must be
@@ -108,21 +106,11 @@ class Fingerprint:
     speakers: tuple[bool, ...]  # "you" and "I", in the order that they first come
     cased: frozenset[str]  # spellings whose capitals may matter: MB, Mb
     asks: frozenset[str]  # when, why, whether...
-    traits: frozenset[str]  # its tokens, lemmas, plurals, stances and asks together
+    traits: frozenset[str]  # its tokens, lemmas, plurals, stances, asks and what it negates
     payload: str  # what follows a colon or a line break: the slot of a template
-    sentences: int
-
-    @property
-    def opening(self) -> str:
-        return self.text.rstrip().removesuffix(self.payload)
-
-    @property
-    def numbers(self) -> frozenset[str]:
-        return frozenset(mark for mark in self.marks if any(c.isdigit() for c in mark))
 
 
 REMEMBERED_QUESTIONS = 5000
-REMEMBERED_ANSWERS = 6000
 
 
 class Fingerprinter:
@@ -133,16 +121,12 @@ class Fingerprinter:
         aliases = "|".join(map(re.escape, sorted(self._terms, key=len, reverse=True)))
         self._aliases = re.compile(rf"(?<![a-z0-9])({aliases})(?![a-z0-9])", re.I)
         self.of = remembered(self._fingerprint, REMEMBERED_QUESTIONS)
-        self.of_answer = remembered(self._fingerprint_answer, REMEMBERED_ANSWERS)
 
     def expand(self, text: str) -> str:
         """Writes each of the glossary's aliases as its term."""
         if not self._terms:
             return text
         return self._aliases.sub(lambda found: self._terms.get(found[0].lower(), found[0]), text)
-
-    def _fingerprint_answer(self, answer: str) -> Fingerprint:
-        return self._fingerprint(_LIST_NUMBER.sub(" ", answer))
 
     def _fingerprint(self, original: str) -> Fingerprint:
         text = self.expand(original)
@@ -167,10 +151,9 @@ class Fingerprinter:
             canonical=_canonical(narrow),
             tokens=tokens,
             features=frozenset(tokens),
-            words=of_kind("word", "name", "rare", "mark"),
+            words=of_kind("word", "name", "mark"),
             marks=of_kind("mark"),
             names=of_kind("name"),
-            rare=of_kind("rare"),
             lemmas=of_kind("lemma"),
             plurals=of_kind("plural"),
             stances=stances or _NONE,
@@ -180,9 +163,10 @@ class Fingerprinter:
             ),
             cased=of_kind("cased"),
             asks=asks,
-            traits=of_kind("lemma", "plural").union(tokens, framing(asks | stances)),
+            traits=of_kind("lemma", "plural").union(
+                tokens, _framing(asks | stances), _negated(kinds)
+            ),
             payload=payload[1].strip() if payload else "",
-            sentences=len(parts),
         )
 
     def _read(self, sentence: str) -> Iterator[tuple[str, str]]:
@@ -223,15 +207,24 @@ class Fingerprinter:
         elif capital or (after_number and len(lower) <= _LONGEST_UNIT):
             yield stem(lower), "name"
         else:
-            yield stem(lower), "rare" if self.is_name(lower) else "word"
-            yield _DOUBLED.sub(r"\1", _INFLECTION.sub("", lower)), "lemma"
+            yield stem(lower), "word"
+            yield lemma_of(lower), "lemma"
             if lower.endswith("s"):
                 yield lower, "plural"
 
 
-def framing(asks_or_stances: frozenset[str]) -> frozenset[str]:
+def lemma_of(word: str) -> str:
+    return _DOUBLED.sub(r"\1", _INFLECTION.sub("", word))
+
+
+def _framing(asks_or_stances: frozenset[str]) -> frozenset[str]:
     """As traits, which no word can be taken for."""
     return frozenset(f"<{name}>" for name in asks_or_stances)
+
+
+def _negated(kinds: list[tuple[str, str]]) -> set[str]:
+    content = [token for token, kind in kinds if kind in ("word", "name", "mark")]
+    return {f"<not {after}>" for token, after in zip(content, content[1:]) if token == "not"}
 
 
 def _canonical(text: str) -> str:

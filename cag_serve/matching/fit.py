@@ -19,7 +19,7 @@ EQUAL = "equal texts"  # without a checker: whether the fresh answer was the sto
 VERIFIED = "verified"  # any of those, on a candidate that the trained verifier has read
 
 ENOUGH_TO_SET_A_CUTOFF = 50  # lookups
-SHARE_OF_CHECKED_HITS = 0.5  # of their budget goes to free hits; the rest is for their own errors
+SHARE_OF_FREE_HITS = 0.5  # of the budget, where the checker's own errors need the rest
 LABELS_NEEDED = {EQUAL: 60, VERIFIED: 40}  # before a model's confidence counts
 
 
@@ -53,6 +53,7 @@ class Fit:
     cutoff: float
     models: Mapping[str, Models]
     whitening: Whitening | None = None
+    common_words: frozenset[str] = frozenset()
 
     @classmethod
     def unlearned(cls, budget: float) -> "Fit":
@@ -88,5 +89,8 @@ class Fit:
         kind = recent[-1].kind
         whole, right = self.rate(kind, np.array([each.features for each in recent]))
         may_be_free = np.array([each.adds_nothing for each in recent])
-        checked = whole[~may_be_free].sum() * SHARE_OF_CHECKED_HITS * (kind == CHECKED)
-        return lowest_cutoff(right[may_be_free].tolist(), self.budget, checked)
+        confidences = right[may_be_free].tolist()
+        if kind != CHECKED:
+            return lowest_cutoff(confidences, self.budget)
+        checked_hits = float(whole[~may_be_free].sum())
+        return lowest_cutoff(confidences, SHARE_OF_FREE_HITS * self.budget, checked_hits)

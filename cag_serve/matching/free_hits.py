@@ -9,7 +9,7 @@ from cag_serve.entries.entry import Wording
 from cag_serve.matching.fingerprint import Fingerprinter
 from cag_serve.matching.fit import VERIFIED
 from cag_serve.matching.match import Candidate, Match, Offer, Search
-from cag_serve.matching.novelty import Novelty
+from cag_serve.matching.novelty import WORDINGS_READ, adds_to
 from cag_serve.matching.questions import QuestionVectors
 from cag_serve.matching.rewordings import Rewordings
 from cag_serve.matching.risk import logit
@@ -20,6 +20,7 @@ WORTH_VERIFYING = 0.75  # confidence
 COMPARED = 2  # of the wordings that an answer serves, the nearest
 NEAR = 0.7  # cosine
 RIVAL_MARGIN = 0.1
+ADDS = "it adds something to the questions that the answer is known to serve"
 UNSURE = "not confident enough"
 
 
@@ -27,7 +28,6 @@ UNSURE = "not confident enough"
 class FreeHits:
     vectors: QuestionVectors
     fingerprints: Fingerprinter
-    novelty: Novelty
     rewordings: Rewordings
     verifier: VerifierInUse
 
@@ -39,8 +39,8 @@ class FreeHits:
             return offer
         if offer.chance < LEAST_WHOLE or not self._is_read_whole(search.question, search):
             return offer
-        if addition := self.novelty.added_by(search, offer, served):
-            match.reason = match.refusals[offer.wording.entry] = addition
+        if self._adds_something(search, served + offer.wording.entry.wordings[-WORDINGS_READ:]):
+            match.reason = match.refusals[offer.wording.entry] = ADDS
             return offer
         match.contender = offer.candidate
         verified = self._verified(offer, search)
@@ -54,7 +54,7 @@ class FreeHits:
         asked = self.fingerprints.of(search.question, tenant=search.tenant)
         for wording in served[:COMPARED]:
             cosine = match.cosines[wording]
-            if cosine < NEAR or (search.is_later_turn and wording.entry.scope != search.scope):
+            if cosine < NEAR or (search.is_later_turn and wording.status == "linked"):
                 continue
             if not all(self._is_read_whole(q, search) for q in (search.question, wording.question)):
                 continue
@@ -72,6 +72,12 @@ class FreeHits:
             else:
                 match.free = Candidate("rewording", offer.wording, (), compared.entailment)
                 return
+
+    def _adds_something(self, search: Search, wordings: list[Wording]) -> bool:
+        questions = dict.fromkeys(wording.question for wording in wordings)
+        known = [self.fingerprints.of(question, tenant=search.tenant) for question in questions]
+        asked = self.fingerprints.of(search.question, tenant=search.tenant)
+        return adds_to(asked, known, None if search.has_checker else search.fit.common_words)
 
     def _is_read_whole(self, question: str, search: Search) -> bool:
         return self.vectors.reads_whole(question, tenant=search.tenant)

@@ -1,15 +1,15 @@
 """Rules that tell two texts apart. They only refuse: passing them shows nothing."""
 
-from collections import Counter
+import re
 
-from cag_serve.matching.fingerprint import Fingerprint
-from cag_serve.matching.roles import displaced, regoverned, swapped
+from cag_serve.matching.fingerprint import Fingerprint, lemma_of
+from cag_serve.matching.roles import regoverned, swapped
 from cag_serve.text import lexicon
-from cag_serve.text.words import stem, words
 
 SMALL_EDIT = 2  # words added and removed
-PROSE = 7  # content words
+PROSE = 6  # content words
 SHORTEST_ROOT = 3  # letters
+_VERB = re.compile(r"\b(?:i|we|you|how to) (\w+)")
 _MODALS = frozenset({"can", "should", "must"})
 _RIVAL_STANCES = (_MODALS, {"my", "your"}, {"time", "date"})
 _OPEN_ENDED = frozenset({"what", "how", "much"})
@@ -17,29 +17,29 @@ _OPEN_ENDED = frozenset({"what", "how", "much"})
 
 def conflict(a: Fingerprint, b: Fingerprint) -> str | None:
     """Why `a` cannot be a rewording of `b`."""
-    terse = is_small_edit(a, b) or min(len(a.words), len(b.words)) < PROSE
-    if a.marks != b.marks or (terse and _counted_marks(a) != _counted_marks(b)):
+    if a.marks != b.marks:
         return "a number, date, code, symbol or negation differs"
     if not (a.names <= b.words and b.names <= a.words) or capitals_differ(a, b):
         return "a name or unit differs"
-    if a.payload.split() != b.payload.split() and (terse or a.opening == b.opening):
+    if a.payload.split() != b.payload.split():
         return "the text filled into a template differs"
     if asks_differ(a, b):
         return "another kind of question"
-    if not terse:  # long and reworded throughout: words move and change for style alone
-        moved = displaced(a, b, among=a.words) or swapped(a, b, among=a.names | a.marks)
-        return "the same words in other roles" if moved else None
-    if not (a.rare <= b.words and b.rare <= a.words):
-        return "a name or unit differs"
+    if _replaces_a_thing(a, b):
+        return "a word has taken the place of another"
     if opposed(a, b):
         return "opposite words"
     if in_other_roles(a, b):
         return "the same words in other roles"
     if stances_differ(a, b):
         return "the tense, the person or what can or must be differs"
-    if _derived_differently(a, b):
-        return "another word with the same stem"
     return None
+
+
+def differ_in_form(a: Fingerprint, b: Fingerprint) -> bool:
+    """For texts with the same words: in their roles, their capitals, or how often a mark stands."""
+    marks = [sorted(token for token in text.tokens if token in text.marks) for text in (a, b)]
+    return marks[0] != marks[1] or capitals_differ(a, b) or _change_roles(a, b)
 
 
 def is_small_edit(a: Fingerprint, b: Fingerprint) -> bool:
@@ -60,7 +60,13 @@ def opposed(a: Fingerprint, b: Fingerprint) -> bool:
 
 
 def in_other_roles(a: Fingerprint, b: Fingerprint) -> bool:
-    if swapped(a, b, among=a.words):
+    if min(len(a.words), len(b.words)) >= PROSE:  # too long for word order to be followed
+        return a.tokens != b.tokens
+    return _change_roles(a, b)
+
+
+def _change_roles(a: Fingerprint, b: Fingerprint) -> bool:
+    if swapped(a, b):
         return True
     speakers_swapped = len(a.speakers) == 2 and a.speakers == b.speakers[::-1]
     return speakers_swapped or (a.words == b.words and regoverned(a, b))
@@ -76,37 +82,19 @@ def stances_differ(a: Fingerprint, b: Fingerprint) -> bool:
     telling = {"past", "each", "only"}
     if a.asks <= {"whether", "who"}:  # "how can I" is "how do I", but "can it be" is not "is it"
         telling |= _MODALS
-    if a.asks <= {"what", "much", "who"}:  # "when will it" is "when does it"
+    if a.asks <= {"what", "much", "who", "whether"}:  # "when will it" is "when does it"
         telling.add("will")
     return not telling.isdisjoint(only_a | only_b)
 
 
-def tacks_on(longer: Fingerprint, shorter: Fingerprint) -> bool:
-    added = len(longer.words - shorter.words)
-    if longer.sentences > shorter.sentences:
-        return added > len(shorter.words - longer.words)
-    return shorter.words < longer.words and added >= 2
+def _replaces_a_thing(a: Fingerprint, b: Fingerprint) -> bool:
+    """Small models take a baby for a child. They are right about what the asker wants to do."""
+    ours, theirs = a.lemmas - b.lemmas, b.lemmas - a.lemmas
+    return bool(ours and theirs) and not (ours <= _verbs(a) or theirs <= _verbs(b))
 
 
-def _derived_differently(a: Fingerprint, b: Fingerprint) -> bool:
-    """ "Operator fee" and "operating fee". A word that has moved may well change its form."""
-    ours, theirs = ([token for token in text.tokens if token in text.words] for text in (a, b))
-    if ours != theirs:
-        return False
-    has_other_lemmas = bool(a.lemmas - b.lemmas) and bool(b.lemmas - a.lemmas)
-    return has_other_lemmas or _done_and_doing(a, b) or _done_and_doing(b, a)
-
-
-def _done_and_doing(a: Fingerprint, b: Fingerprint) -> bool:
-    """ "A cancelled booking" and "cancelling a booking"."""
-    ours = set(words(a.text))
-    theirs = set(words(b.text))
-    done = {stem(word) for word in ours - theirs if word.endswith("ed")}
-    return any(word.endswith("ing") and stem(word) in done for word in theirs - ours)
-
-
-def _counted_marks(text: Fingerprint) -> Counter[str]:
-    return Counter(token for token in text.tokens if token in text.marks)
+def _verbs(text: Fingerprint) -> set[str]:
+    return set(map(lemma_of, _VERB.findall(text.text.lower())))
 
 
 def capitals_differ(a: Fingerprint, b: Fingerprint) -> bool:

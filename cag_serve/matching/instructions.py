@@ -2,16 +2,32 @@
 
 import re
 import unicodedata
+from typing import NamedTuple
 
-from cag_serve.text.words import search_terms
+from cag_serve.text.words import HAN, search_terms
 
 _CLAUSE_END = re.compile(
     r"\.(?!\w)|[?!。\n¿¡()\[\]，、—]|[,;:](?!\w)|\s[-–]+\s|\s(?:and|but|then|also|please|plus)\s"
 )
+_SENTENCE = re.compile(r"(?:[^.?!。\n¿]|\.(?=\w))+[.?!。]*")
+_FIRST_PERSON = re.compile(r"(?:ich|mein\w*|je|mon|ma|yo|mi|eu|meu|minha|ho|ik|mijn)\b")
 _LEAD_IN = re.compile(
-    r"^(?:\W|(?:please|pls|kindly|also|and|but|so|just|now|then|oh|ok|ps|btw)\b)+"
+    r"^(?:\W|(?:please|pls|kindly|also|and|but|so|just|now|then|oh|ok|ps|btw|hi|hello|hey|thanks|sorry|yes|no)\b)+"
 )
-_CODE = re.compile(r"`[^`]*`|^[ \t]+.*|^[\w.]*(?:error|exception|warning)\b.*", re.M)
+_CODE = re.compile(
+    r"`[^`]*`|^[ \t]+.*|[\w.]+(?:error|exception|warning):.*|^(?:traceback|error|info|warning)\b.*",
+    re.M,
+)
+# How an English clause opens when it asks, tells the asker's story, or calls for help.
+_NO_COMMAND = re.compile(
+    r"(?:i|im|ive|id|my|mine|we|our|it|its|this|that|these|those|there|they|he|she|his|her|the"
+    r"|a|an|some\w*|any\w*|nothing|none|one|all|both|what|whats|when|where|which|who|why|how"
+    r"|is|are|am|was|were|does|did|has|have|had|can|could|will|would|should|may|\w+n'?t(?<!don't)"
+    r"(?<!dont)|do (?:i|you|u|we|they|the|my|these)|if|as|since|because|after|before|while|for"
+    r"|to|of|on|at|from|about|or|not|got|found|lost|need|want|help|assist|advise|check|fix|send|you (?:\w+ed|told|said|took|sent)|\w{3,}(?:ed|ing)"
+    r"|good \w+$|explain$|urgent|asap|(?:tell|show) me (?:how|what|when|where|why|if)|let me know"
+    r"|\w+ here)\b|.*\b(?:i|my)\b"
+)
 # How a clause opens when it shapes the answer, whatever else it holds.
 _SHAPES = re.compile(
     r"(?:(?:can|could|would|will) (?:you|u) |i(?: want| need|'d like| would like) you to )?"
@@ -52,14 +68,38 @@ _COMMAND = re.compile(
 )
 
 
-def orders_in(question: str) -> frozenset[str]:
-    """The terms of its instructions. Pasted code and errors hold none."""
-    text = unicodedata.normalize("NFKC", question).lower().replace("’", "'")
-    clauses = [_LEAD_IN.sub("", part) for part in _CLAUSE_END.split(_CODE.sub(" ", text))]
-    clauses = [clause for clause in clauses if clause]
+class Orders(NamedTuple):
+    terms: frozenset[str]  # of the whole question
+    certain: frozenset[str]  # those of its instructions
+    suspect: list[frozenset[str]]  # those of each sentence that neither asks nor tells a story
+
+    def go_beyond(self, other: "Orders") -> bool:
+        if not self.certain <= other.certain:
+            return True
+        return any(len(each - other.terms) > len(each & other.terms) for each in self.suspect)
+
+
+def orders_in(question: str) -> Orders:
+    """Pasted code and errors hold none."""
+    text = _CODE.sub(" ", unicodedata.normalize("NFKC", question).lower().replace("’", "'"))
+    clauses = _without_lead_ins(_CLAUSE_END.split(text))
     orders = [clause for clause in clauses if len(clauses) > 1 and _SHAPES.match(clause)]
     for clause in clauses:
-        orders += [
-            found[0] for pattern in (_MANNER, _COMMAND) for found in pattern.finditer(clause)
-        ]
-    return frozenset(search_terms(" ".join(orders)))
+        orders += [found[0] for each in (_MANNER, _COMMAND) for found in each.finditer(clause)]
+    sentences = _without_lead_ins(_SENTENCE.findall(text))
+    suspect = [s for s in sentences if len(sentences) > 1 and _may_be_a_command(s)]
+    return Orders(_terms(text), _terms(" ".join(orders)), list(map(_terms, suspect)))
+
+
+def _may_be_a_command(sentence: str) -> bool:
+    if sentence.endswith("?") or HAN.search(sentence) or len(_terms(sentence)) < 2:
+        return False
+    return not (_NO_COMMAND.match(sentence) or _FIRST_PERSON.match(sentence))
+
+
+def _without_lead_ins(parts: list[str]) -> list[str]:
+    return list(filter(None, (_LEAD_IN.sub("", part).strip() for part in parts)))
+
+
+def _terms(text: str) -> frozenset[str]:
+    return frozenset(search_terms(text))

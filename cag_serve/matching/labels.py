@@ -14,12 +14,14 @@ from cag_serve.entries.entry import Entry
 from cag_serve.entries.table import EntryTable
 from cag_serve.matching.calibration import Calibration
 from cag_serve.matching.errors import Label
+from cag_serve.matching.novelty import common_words
 from cag_serve.matching.space import Whitening
 from cag_serve.store.database import upsert
 from cag_serve.store.schema import cutoffs, labels
 from cag_serve.store.store import Store, rows_with
 
 LOADED = 200_000
+MOST_ENTRIES_READ = 5000
 WHITENED_FROM = 100  # wordings, of the entries used last
 WHITENED_ON = 4000
 WHITENED_ON_OF_AN_ENTRY = 100
@@ -116,7 +118,8 @@ class Labels:
             calibration.whitened_at = calibration.count
             entries = list(self._table.of_tenant[tenant])
             whitening = await self._pool.run(self._whitening_of, entries)
-            fit = replace(fit, whitening=whitening or fit.whitening)
+            common = await self._pool.run(common_words, entries[-MOST_ENTRIES_READ:])
+            fit = replace(fit, whitening=whitening or fit.whitening, common_words=common)
         refitted = await self._pool.run(fit.refitted, given, recent)
         if calibration.fitted_at:  # else it has forgotten those labels meanwhile
             calibration.fit = refitted

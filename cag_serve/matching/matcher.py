@@ -120,7 +120,7 @@ class Matcher:
         self, match: Match, near: Neighbours, kind: str, search: Search
     ) -> Iterator[tuple[Offer, list[Wording]]]:
         """Answers that may be sent, the likeliest first, each with the neighbours that it serves."""
-        votes = votes_of(near, self.table.wordings)
+        votes = votes_of(near, self.table.wordings, are_rivals=kind == EQUAL)
         chances, confidences = search.fit.rate(kind, votes.features)
         scopes = {wording.entry.scope for wording in near.wordings}
         pinned = _pins_with_a_claim(near, search)

@@ -1,22 +1,61 @@
 """Does a question hold anything that the wordings of an answer lack?"""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
-from cag_serve.entries.entry import Wording
-from cag_serve.matching.fingerprint import Fingerprinter
-from cag_serve.matching.match import Offer, Search
+from cag_serve.entries.entry import Entry
+from cag_serve.matching import guards
+from cag_serve.matching.fingerprint import Fingerprint
+from cag_serve.text.words import search_terms
 
-LATEST = 100  # of its entry's wordings are read, beside the nearest
+FEW_WORDS = 2
+STRAY_WORDS = 1  # that a question may add beside common ones, where there is no checker
+COMMON_FROM = 4  # entries
+WORDINGS_READ = 100  # of an entry, the latest
 
 
-@dataclass(eq=False)
-class Novelty:
-    fingerprints: Fingerprinter
+def adds_to(
+    asked: Fingerprint, known: Sequence[Fingerprint], common: frozenset[str] | None = None
+) -> bool:
+    """Whatever varies among the `known` wordings has been shown not to matter.
 
-    def added_by(self, search: Search, offer: Offer, served: list[Wording]) -> str | None:
-        wordings = dict.fromkeys(served + offer.wording.entry.wordings[-LATEST:])
-        known = [self.fingerprints.of(w.question, tenant=search.tenant) for w in wordings]
-        asked = self.fingerprints.of(search.question, tenant=search.tenant)
-        if asked.words.difference(*(each.words for each in known)):
-            return "it adds something to the questions that the answer is known to serve"
-        return None
+    With no checker to ask instead, it may also add words that are `common` to many entries.
+    """
+    untested = _lacked_by(known, asked.traits)
+    untested |= {trait for trait in known[0].traits - asked.traits if _is_in_all(known, trait)}
+    if untested and (common is None or _adds_more_than(common, asked, known, untested)):
+        return True
+    twins = [wording for wording in known if wording.words == asked.words]
+    return bool(twins) and all(guards.differ_in_form(asked, twin) for twin in twins)
+
+
+def common_words(entries: Iterable[Entry]) -> frozenset[str]:
+    spread = Counter[str]()
+    for entry in entries:
+        wordings = entry.wordings[-WORDINGS_READ:]
+        if len(wordings) > 1:
+            spread.update({term for each in wordings for term in search_terms(each.question)})
+    return frozenset(word for word, count in spread.items() if count >= COMMON_FROM)
+
+
+def _adds_more_than(
+    common: frozenset[str], asked: Fingerprint, known: Sequence[Fingerprint], untested: set[str]
+) -> bool:
+    new = untested & asked.words
+    if len(new - common) > STRAY_WORDS or new & (asked.marks | asked.names):
+        return True
+    # Near misses lie a word or two from a known question, where the votes cannot see them.
+    closest = min(known, key=lambda wording: len(wording.features ^ asked.features))
+    if len(closest.words ^ asked.words) > guards.SMALL_EDIT and len(asked.words) > FEW_WORDS:
+        return False
+    is_replaced = new and closest.words - asked.words
+    is_dropped = untested & (closest.words | closest.plurals) - common
+    return bool(is_replaced or is_dropped or new - common or guards.conflict(asked, closest))
+
+
+def _lacked_by(known: Sequence[Fingerprint], traits: frozenset[str]) -> set[str]:
+    return {trait for trait in traits if not any(trait in wording.traits for wording in known)}
+
+
+def _is_in_all(known: Sequence[Fingerprint], trait: str) -> bool:
+    return all(trait in wording.traits for wording in known)

@@ -17,7 +17,8 @@ OPENING_BALANCE = 20.0
 HIGHEST_BALANCE = 200.0  # a good past must not pay for a long bad stretch
 EARNED_BY_A_HIT = 0.8  # the rest is always the user's
 EARNED_BY_A_MISS = 0.015  # to notice when traffic starts to repeat
-WORTH_OF_A_HIT = 2.0  # the generation that it saves, and the free hits that it leads to
+WORTH_OF_A_HIT = 1.2  # the generation that it saves, and the free hits that it leads to
+DEAREST = 2.0  # a check that is not even tried
 LEAST_GAIN = 0.03  # in the chance of a hit, for one more answer: a long check is a slow one
 CORRELATED = 0.05  # the least chance that is left for the answers so far to fail
 LEAST_COSINE = 0.25
@@ -42,7 +43,7 @@ class Allowance:
 
     @property
     def is_given_up(self) -> bool:
-        return self.check_price >= WORTH_OF_A_HIT or (self.checks_are_dear and self.balance <= 0)
+        return self.check_price >= DEAREST or (self.checks_are_dear and self.balance <= 0)
 
     def earn(self, generations: float) -> None:
         if not self.checks_are_dear:

@@ -107,6 +107,8 @@ def hold_other_facts(a: str, b: str) -> bool | None:
     is_filled_in_twice = changes.count("replace") == 1 and set(changes) == {"equal", "replace"}
     if is_filled_in_twice or lined_up.ratio() >= ONE_FORM:  # so each changed word was chosen
         return search_terms(a) != search_terms(b)
+    if ours == theirs:
+        return _FACT.findall(a) != _FACT.findall(b)
     if len(ours & theirs) ** 2 < COMPARABLE**2 * len(ours) * len(theirs):
         return None
     facts = [set(_FACT.findall(text)) - {"1"} for text in (a, b)]  # "one" is mostly no number

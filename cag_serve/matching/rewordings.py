@@ -1,20 +1,18 @@
 """Whether one question rewords another, judged from the two texts alone."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.encoders.entailment import Entailment, differing_parts
 from cag_serve.matching import guards
 from cag_serve.matching.fingerprint import Fingerprint
-from cag_serve.text.words import HAN, stem, words
+from cag_serve.text.words import HAN
 
 MIN_COSINE = 0.84
 MIN_COSINE_ALONE = 0.9  # where only the embedder reads the language
 MIN_ENTAILMENT = 0.8
+MIN_FOR_OTHER_WORDS = 0.9
 MAX_CONTRADICTION = 0.3
-MIN_LIKENESS_OF_A_TYPO = 0.75
-UNREAD_WORD = "the models do not know a word that differs"
 UNREAD = "the models do not read its language"
 
 
@@ -42,15 +40,13 @@ class Rewordings:
             return self._by_embedder(asked, known, cosine)
         if cosine < MIN_COSINE:
             return Comparison(doubt="not similar enough")
-        if guards.tacks_on(known, asked) or guards.tacks_on(asked, known):
-            return Comparison(doubt="one question adds to the other")
-        if self.has_unread_word(asked, known) or self.has_unread_word(known, asked):
-            return Comparison(doubt=UNREAD_WORD)
         if asked.words == known.words:
+            least = MIN_ENTAILMENT
             entailed = self._either_way(asked, known, tenant)
         else:
-            entailed = self._entailment.both_ways(asked.text, known.text, tenant, MIN_ENTAILMENT)
-        if entailed < MIN_ENTAILMENT:
+            least = MIN_FOR_OTHER_WORDS
+            entailed = self._entailment.both_ways(asked.text, known.text, tenant, least)
+        if entailed < least:
             return Comparison(entailed, "the verifier sees a difference")
         return Comparison(entailed)
 
@@ -68,21 +64,6 @@ class Rewordings:
                 return 0.0
             strongest = max(strongest, entails)
         return strongest
-
-    def has_unread_word(self, text: Fingerprint, other: Fingerprint) -> bool:
-        """Whether `text` adds a word that no vocabulary holds, other than by a slip of the hand."""
-        theirs = set(words(other.text))
-        added = (word for word in set(words(text.text)) - theirs if stem(word) not in other.words)
-        for word in added:
-            if not word.isalpha() or self._knows(word) or self._knows(stem(word)):
-                continue
-            meant = get_close_matches(word, theirs, cutoff=MIN_LIKENESS_OF_A_TYPO)
-            if not any(map(self._knows, meant)):
-                return True
-        return False
-
-    def _knows(self, word: str) -> bool:
-        return self._entailment.encoder.knows_word(word) or self._embedder.encoder.knows_word(word)
 
     def _verifier_reads(self, *texts: Fingerprint) -> bool:
         return all(self._entailment.encoder.reads_language(text.text) for text in texts)

@@ -1,37 +1,20 @@
 """Whether two texts give their words the same roles, as far as word order shows it."""
 
 from collections import Counter
-from difflib import SequenceMatcher
-from itertools import combinations, permutations
+from itertools import combinations
 
 from cag_serve.matching.fingerprint import Fingerprint
 from cag_serve.text.lexicon import PREPOSITIONS
 from cag_serve.text.words import stem
 
-NEAR_COPY = 0.6  # the share of tokens that line up
 _DIRECTIONS = ("to", "from", "than", "从", "到", "比")
 _CLAUSE_JOINTS = frozenset({"but", "and", "or", "if", "when"})
 _RELATIONS = ("after", "before", "than", "by")
 
 
-def swapped(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
-    """Whether a word of `among` has another role in `b`. A moved phrase is fine."""
-    checks = (_governed_differently, displaced, _crossed)
-    return bool(among) and any(check(a, b, among) for check in checks)
-
-
-def displaced(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
-    """ "Ali pays Bo" and "Bo pays Cy": a word is replaced here, and replaces another there."""
-    lined_up = alignment(a, b)
-    if lined_up.ratio() < NEAR_COPY:
-        return False
-    spots = [
-        (a.words.intersection(a.tokens[i:j]), b.words.intersection(b.tokens[k:m]))
-        for change, i, j, k, m in lined_up.get_opcodes()
-        if change == "replace"
-    ]
-    replaced = [(old, new) for old, new in spots if old and new]
-    return any(old & new & among for (old, _), (_, new) in permutations(replaced, 2))
+def swapped(a: Fingerprint, b: Fingerprint) -> bool:
+    """Whether a word has another role in `b`. A moved phrase is fine."""
+    return _governed_differently(a, b, a.words) or _crossed(a, b, a.words)
 
 
 def regoverned(a: Fingerprint, b: Fingerprint) -> bool:
@@ -42,7 +25,7 @@ def regoverned(a: Fingerprint, b: Fingerprint) -> bool:
 def _regoverned(a: Fingerprint, b: Fingerprint) -> bool:
     governed_in_b = {word for small in PREPOSITIONS for word in _follows(b, small)}
     sources = _follows(a, "from") - _follows(b, "from")  # "from my doctor", "for my doctor"
-    places = _follows(a, "to") & (a.names | a.rare)  # "deliver to turkey", "deliver turkey"
+    places = _follows(a, "to")  # "deliver to turkey", "deliver turkey"
     if sources & governed_in_b & a.words or places - governed_in_b:
         return True
     if (a.owners & a.words) - b.owners - governed_in_b and a.speakers != b.speakers:
@@ -55,10 +38,6 @@ def _regoverned(a: Fingerprint, b: Fingerprint) -> bool:
 def _scope(text: Fingerprint, word: str) -> set[str]:
     content = [token for token in text.tokens if token in text.words]
     return {after for token, after in zip(content, content[1:]) if token == stem(word)}
-
-
-def alignment(a: Fingerprint, b: Fingerprint) -> "SequenceMatcher[str]":
-    return SequenceMatcher(None, a.tokens, b.tokens, autojunk=False)
 
 
 def _governed_differently(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:

@@ -40,10 +40,14 @@ class Votes:
     features: Array  # by entry, in the order of FEATURES
 
 
-def votes_of(near: Neighbours, wordings: Mapping[int, Wording]) -> Votes:
+def votes_of(near: Neighbours, wordings: Mapping[int, Wording], are_rivals: bool = False) -> Votes:
+    """`are_rivals`: no question has two answers, so the strongest other entry votes against each."""
     entries, signs = _stances(near, wordings)
     yes = signs > 0
     no = signs < 0
+    if are_rivals and len(entries) > 1:
+        first, second = np.argsort(-(yes @ near.weights))[:2]
+        no |= yes[np.where(np.arange(len(entries)) == first, second, first)] & ~yes
 
     def nearest(among: np.ndarray) -> Array:
         return np.asarray(np.where(among, near.likeness, near.beyond).max(1, initial=near.beyond))

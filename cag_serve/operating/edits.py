@@ -106,7 +106,7 @@ class Edits:
             "action": action,
             "entry": entry.id,
             "version": edit.version,
-            "setup": self.table.setup,
+            "setup": self.table.setup.with_documents,
             "embedder": self.table.embedder,
             "pins": [wording.id for wording in added if wording.is_pinned],
             "added": [wording.id for wording in added],

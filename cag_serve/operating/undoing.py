@@ -95,7 +95,9 @@ class Undoing:
         wording, _, answer, _ = former
         if answer is None or wording.status == "retired":
             return former
-        is_by_this_setup = wording.is_pinned or edit.details["setup"] == self.table.setup
+        is_by_this_setup = (
+            wording.is_pinned or edit.details["setup"] == self.table.setup.with_documents
+        )
         if is_by_this_setup and wording.status == "live":
             if not await self.coherency.why_outdated(answer.grounding, edit.tenant):
                 return former

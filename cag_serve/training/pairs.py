@@ -29,14 +29,18 @@ class Split:
     test: list[Example]
 
 
-def split(examples: list[Example], vector: Embed, chance: random.Random) -> Split:
-    """By question, with near-copies on one side, and before any pair or edit is made from them."""
+def split(examples: list[Example], vector: Embed, chance: random.Random, by_time: bool) -> Split:
+    """By question, with near-copies on one side, and before any pair or edit is made from them.
+
+    `by_time`: the latest are held out, since traffic drifts.
+    """
     from cag_serve.core.vectors import leaders
 
     questions = list(dict.fromkeys(example.question for example in examples))
     leader = leaders(np.array([vector(question) for question in questions]), [0.97])[0.97]
-    families = sorted(set(leader))
-    chance.shuffle(families)
+    families = sorted(set(leader), reverse=True)
+    if not by_time:
+        chance.shuffle(families)
     held = max(1, min(len(families) // 8, 600))
     side = dict.fromkeys(families[:held], "test") | dict.fromkeys(families[held : 2 * held], "tune")
     side_of = {question: side.get(leader[i], "train") for i, question in enumerate(questions)}

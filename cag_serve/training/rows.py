@@ -51,18 +51,17 @@ def from_file(path: Path) -> list[Example]:
 
 
 def from_cache(database: str) -> list[Example]:
-    """Every stored wording with its answer; and what the checker, the judge and people found."""
-    stored = select(wordings.c.id, wordings.c.entry, wordings.c.question, answers.c.answer).join(
-        answers, answers.c.id == wordings.c.id
-    )
-    asked = select(labels).where(labels.c.kind != "control", labels.c.question.is_not(None))
+    """Every stored wording with its answer; and what models and people found. The oldest first."""
+    stored = select(wordings.c.id, wordings.c.entry, wordings.c.question, wordings.c.created)
+    stored = stored.add_columns(answers.c.answer).join(answers, answers.c.id == wordings.c.id)
+    asked = select(labels).where(labels.c.agreed.is_not(None), labels.c.question.is_not(None))
     engine = connect(database)
     with engine.connect() as connection:
         rows = {row.id: row for row in connection.execute(stored.where(wordings.c.answered))}
-        verdicts = connection.execute(asked.order_by(labels.c.created)).all()
+        verdicts = connection.execute(asked).all()
     engine.dispose()
-    examples = [
-        Example(row.question, row.answer["choices"][0], group=str(row.entry))
+    timed = [
+        (row.created, Example(row.question, row.answer["choices"][0], group=str(row.entry)))
         for row in rows.values()
     ]
     for verdict in verdicts:
@@ -71,13 +70,8 @@ def from_cache(database: str) -> list[Example]:
         since_merged = fresh and served and fresh.entry == served.entry and not verdict.agreed
         if served and not since_merged:
             cached = "" if served.question == verdict.question else served.question
-            examples.append(
-                Example(
-                    verdict.question,
-                    served.answer["choices"][0],
-                    cached,
-                    verdict.agreed,
-                    str(served.entry),
-                )
-            )
+            text = served.answer["choices"][0]
+            example = Example(verdict.question, text, cached, verdict.agreed, str(served.entry))
+            timed.append((verdict.created, example))
+    examples = [example for _, example in sorted(timed, key=lambda pair: pair[0])]
     return list(dict.fromkeys(examples))

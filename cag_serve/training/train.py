@@ -44,7 +44,7 @@ def train(
     chance = random.Random(recipe.seed)
     embedder = models.load_embedder(settings)
     vector = cache(partial(embedder.vector, tenant=TENANT))
-    parts = split(examples, vector, chance)
+    parts = split(examples, vector, chance, by_time=learned_from is not None)
     miner = Miner(parts.train, vector, chance)
     tune = miner.held_out(parts.tune)
     test = miner.held_out(parts.test)

@@ -238,7 +238,7 @@ def test_a_crowd_that_waits_for_one_answer_is_bounded(serve, upstream, monkeypat
 
 def test_a_lookup_that_would_queue_too_long_is_a_miss_at_once(server):
     server.ask(QUESTION)
-    server.service.finder.places.limit = 0
+    server.service.candidates.places.limit = 0
     assert server.ask(REWORDING).cag["reason"] == "too many lookups are waiting"
     assert server.ask(QUESTION).cache == "exact"
 

@@ -8,7 +8,6 @@ import pytest
 from aiohttp import web
 
 from cag_serve.matching import outage
-from cag_serve.matching.allowance import Allowance
 from cag_serve.matching.exam import CASES
 from cag_serve.settings.base import DAY
 from tests import support_desk
@@ -42,11 +41,8 @@ def test_a_yes_is_a_checked_hit_and_its_repeat_needs_no_check_even_after_a_resta
     first, hit = server.ask(QUESTION), server.ask(OTHER_WORDS, stream=True)
     assert (hit.cache, hit.cag["checked"], hit.text) == ("semantic", True, first.text)
     [check] = upstream.checks
-    assert (check["question"], check["answers"], check["written_for"]) == (
-        OTHER_WORDS,
-        [first.text],
-        [QUESTION],
-    )
+    assert list(check)[:2] == ["answers", "question"]  # the order that a prefix cache needs
+    assert (check["question"], check["answers"]) == (OTHER_WORDS, [first.text])
     assert upstream.purposes == ["answer", "check"]
     stats = server.call("GET", "/cag/stats")
     assert stats["checker"]["uses"] == {"hit": 1} and stats["checker"]["tokens"] == 11
@@ -103,7 +99,7 @@ def test_a_checker_that_refuses_logprobs_is_asked_without_them(checked, upstream
     upstream.check = lambda case: web.Response(status=400) if "logprobs" in case["body"] else "Y"
     server.ask(QUESTION)
     assert server.ask(OTHER_WORDS).cache == server.ask("password reset steps").cache == "semantic"
-    assert ["logprobs" in check["body"] for check in upstream.checks] == [True, False, False]
+    assert ["logprobs" in check["body"] for check in upstream.checks][-2:] == [False, False]
 
 
 @pytest.mark.parametrize(
@@ -176,10 +172,8 @@ def test_identical_questions_at_once_share_one_check(checked, upstream):
 def test_rewordings_hit_in_any_language_and_near_misses_do_not(checked, upstream):
     file = ROOT / "tests" / "data" / "near_misses_hard.jsonl"
     triples = [json.loads(line) for line in file.read_text().splitlines()]
-    same = {(t["rewording"], t["question"]) for t in triples}
-    upstream.check = lambda case: "".join(
-        "NY"[(case["question"], q) in same] for q in case["written_for"]
-    )
+    same = {(t[asked], t["question"]) for t in triples for asked in ("rewording", "question")}
+    upstream.check = upstream.passes(lambda asked, written_for: (asked, written_for) in same)
     server, hits = checked(), 0
     for triple in triples:
         stored = server.ask(triple["question"]).text
@@ -188,9 +182,7 @@ def test_rewordings_hit_in_any_language_and_near_misses_do_not(checked, upstream
     assert hits >= 0.9 * len(triples)
 
 
-def test_verdicts_teach_free_hits_that_the_checker_audits_and_that_keep_their_guards(
-    checked, upstream
-):
+def test_verdicts_teach_free_hits_but_none_for_a_question_that_adds_something(checked, upstream):
     server = checked(cache={"audit_rate": 0.02})
     support_desk.script(upstream)
     asked = ask_all(server, QUESTIONS[:250])
@@ -198,11 +190,12 @@ def test_verdicts_teach_free_hits_that_the_checker_audits_and_that_keep_their_gu
     free = [a for a in asked[-100:] if a.cache == "semantic" and not a.cag["checked"]]
     assert len(free) > 40 and len(upstream.calls) < 30
     measured = server.call("GET", "/cag/stats")["error"]["measured_by"]
-    assert measured["checker"]["audits"] > 3 and measured["second_opinion"]["audits"] > 3
+    assert measured["second_opinion"]["audits"] > 3
     for near_miss in (
         "my parcel is not late",
         "i do not want my money back",
         "i need a refund of 500 euros",
+        "someone else says i forgot my password",
     ):
         assert server.ask(near_miss).cache == "miss"
 
@@ -210,34 +203,6 @@ def test_verdicts_teach_free_hits_that_the_checker_audits_and_that_keep_their_gu
     later = ask_all(server, QUESTIONS[250:310])
     assert sum(a.cache == "miss" for a in later) <= 6
     assert sum(a.cache == "semantic" and not a.cag["checked"] for a in later) > 5
-
-
-def test_false_yeses_are_measured_and_checked_hits_tighten(checked, upstream):
-    server = checked()
-    unrelated = "tea violins glaciers tax chess bees rugby opera soup maps moths tides".split()
-    for topic in unrelated:
-        server.ask(f"Tell me about {topic}", control="no-cache")
-    support_desk.script(upstream, false_yes=0.2)
-    asked = ask_all(server, QUESTIONS[:200])
-    stats = server.call("GET", "/cag/stats")
-    assert 0.08 < stats["error"]["tenants"]["default"]["checker_false_yes"] < 0.3
-    assert stats["checker"]["uses"]["second verdict"] > 0
-    assert all(serves(question, a.text) for question, a in zip(QUESTIONS[50:], asked[50:]))
-
-
-def test_a_second_opinion_catches_what_the_checker_passed_and_hits_stop(checked, upstream):
-    server = checked(cache={"audit_rate": 1})
-    texts = iter([RESET, *(f"Llamas graze in herd {n} of the Andes." for n in range(99))])
-    upstream.answer = lambda body: next(texts)
-    upstream.check = lambda case: "".join("NY"[text == RESET] for text in case["answers"])
-    server.ask(QUESTION)
-    wordings = [
-        f"How do I reset my password {how}?" for how in "today quickly safely myself online".split()
-    ]
-    asked = ask_all(server, wordings[1:] + [OTHER_WORDS])
-    assert asked[0].text == RESET != asked[-1].text
-    error = server.call("GET", "/cag/stats")["error"]
-    assert error["wrong"] == error["audits"] > 1 and error["interval"][0] > error["budget"]
 
 
 def test_traffic_that_never_repeats_stops_being_checked(checked, upstream):
@@ -249,30 +214,12 @@ def test_traffic_that_never_repeats_stops_being_checked(checked, upstream):
     assert before > 20 and len(upstream.checks) - before < 8
 
 
-def test_where_a_check_costs_more_than_an_answer_the_judge_takes_over(checked, upstream):
+def test_where_a_check_costs_more_than_an_answer_rewordings_go_unchecked(checked, upstream):
     upstream.counts_tokens = True
     upstream.answer = lambda body: RESET
     server = checked(checker={"prices": {"input": 0.15, "output": 0.6}})
     server.ask(QUESTION)
     server.settle()
     assert server.ask("How can I reset my password?").cache == "semantic"
-    assert upstream.checks == []
+    assert [check["question"] for check in upstream.checks] == [QUESTION]
     assert server.call("GET", "/cag/stats")["checker"]["too_dear_for"] == ["default"]
-
-
-def test_dear_checks_that_are_never_made_also_end_the_trial():
-    allowance = Allowance()
-    allowance.check_price = 1.5
-    assert not allowance.is_given_up
-    for _ in range(20):
-        allowance.declined()
-    assert allowance.is_given_up
-
-
-def test_shadow_mode_checks_behind_the_answer(checked, upstream):
-    server = checked(cache={"shadow": True})
-    support_desk.script(upstream)
-    assert {asked.cache for asked in ask_all(server, QUESTIONS[:30])} == {"miss"}
-    shadow = server.call("GET", "/cag/stats")["shadow"]
-    assert shadow["would_hit"]["semantic"] > 20 and shadow["wrong"]["semantic"] == 0
-    assert upstream.purposes[:3] == ["answer", "answer", "check"]

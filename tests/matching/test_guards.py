@@ -30,7 +30,7 @@ def reason(*texts):
         ("Can my card be blocked?", "Is my card blocked?", "can or must"),
         ("你能取消订单吗？", "你取消了订单吗？", "tense"),
         ("我的电话是多少？", "你的电话是多少？", "person"),
-        ("What is the operator fee?", "What is the operating fee?", "same stem"),
+        ("What is the operator fee?", "What is the operating fee?", "the place of another"),
     ],
 )
 def test_each_guard_names_its_difference(a, b, expected):

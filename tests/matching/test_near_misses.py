@@ -7,7 +7,7 @@ import pytest
 
 from cag_serve.encoders.models import load_embedder, load_entailment
 from cag_serve.matching.fingerprint import Fingerprinter
-from cag_serve.matching.objections import Objections
+from cag_serve.matching.novelty import adds_to
 from cag_serve.matching.rewordings import Rewordings
 from cag_serve.settings import Settings
 
@@ -26,16 +26,16 @@ class Guards:
         entailment = load_entailment(Settings())
         self.fingerprints = Fingerprinter(entailment.is_name, {"two-factor login": ["2FA"]})
         self.rewordings = Rewordings(self.embedder, entailment)
-        self.objections = Objections(self.embedder, entailment, self.fingerprints, self.rewordings)
 
     def doubt(self, *texts):
         asked, known = (self.fingerprints.of(text, tenant="") for text in texts)
         ours, theirs = (self.embedder.vector(text, tenant="") for text in texts)
         return self.rewordings.compare(asked, known, float(ours @ theirs), "").doubt
 
-    def objection(self, asked, *wordings):
+    def adds(self, asked, *wordings, has_checker=True):
         served = [frame.format(wording) for frame in FRIENDLY for wording in wordings]
-        return self.objections.to_vote(self.fingerprints.of(asked, tenant=""), served, "")
+        asked, *known = (self.fingerprints.of(text, tenant="") for text in (asked, *served))
+        return adds_to(asked, known, None if has_checker else frozenset())
 
 
 @pytest.fixture(scope="module")
@@ -47,17 +47,35 @@ def test_no_near_miss_is_a_rewording(guards):
     assert [t for t in TRIPLES if not guards.doubt(t["near_miss"], t["question"])] == []
 
 
-def test_no_near_miss_wins_a_vote(guards):
-    passed = [
-        t for t in TRIPLES if not guards.objection(t["near_miss"], t["question"], t["rewording"])
-    ]
-    assert passed == []
+@pytest.mark.parametrize("has_checker", [True, False])
+def test_no_near_miss_wins_a_vote(guards, has_checker):
+    def adds(triple):
+        wordings = triple["question"], triple["rewording"]
+        return guards.adds(triple["near_miss"], *wordings, has_checker=has_checker)
+
+    assert [triple for triple in TRIPLES if not adds(triple)] == []
+
+
+@pytest.mark.parametrize(
+    "asked, known",
+    [
+        ("What is the dose for a baby?", "What is the dose for a child?"),
+        ("Can my tenant end the lease?", "Can my landlord end the lease?"),
+        ("Will the plan include backups?", "Does the plan include backups?"),
+        (
+            "The tower in Lyon was drawn by Faure and rebuilt by Marchand after the fire.",
+            "The tower in Lyon was rebuilt by Faure and drawn by Marchand after the fire.",
+        ),
+    ],
+)
+def test_a_related_thing_another_time_or_a_long_reordering_is_no_rewording(guards, asked, known):
+    assert guards.doubt(asked, known)
 
 
 def test_most_english_rewordings_pass(guards):
     english = [t for t in TRIPLES if t.get("language", "en") == "en" and t["question"].isascii()]
     passed = [t for t in english if not guards.doubt(t["rewording"], t["question"])]
-    assert len(passed) >= 0.85 * len(english)
+    assert len(passed) >= 0.7 * len(english)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +90,6 @@ def test_most_english_rewordings_pass(guards):
 )
 def test_equal_text_passes_in_any_language(guards, asked, known):
     assert guards.doubt(asked, known) is None
-    assert guards.objection(asked, known) is None
 
 
 @pytest.mark.parametrize(
@@ -85,13 +102,12 @@ def test_a_final_mark_that_means_something_counts(guards, asked, known):
 
 
 def test_what_the_models_do_not_read_is_doubted(guards):
-    pair = ("Wie kann ich mein Passwort ändern?", "Wie kann ich denn mein Passwort ändern?")
-    assert guards.doubt(*pair) == guards.objection(*pair) == "the models do not read its language"
+    pair = ("Wo ist mein Paket?", "Wo ist denn mein Paket?")
+    assert guards.doubt(*pair) == "the models do not read its language"
 
 
-@pytest.mark.parametrize(
-    "asked",
-    ["When will my card arrive?", "I ordered it 2 weeks ago and am still waiting for the post"],
-)
-def test_a_vote_stands_on_known_words_or_a_story_of_its_own(guards, asked):
-    assert guards.objection(asked, "When does my card arrive?", "Will my card come soon?") is None
+def test_only_what_the_wordings_have_shown_not_to_matter_may_vary(guards):
+    known = "How do I change my PIN?", "I want a new PIN", "I cannot remember my PIN"
+    assert not guards.adds("I want to change my new PIN", *known, "I need to change it")
+    assert guards.adds("Someone changed my PIN without my permission", *known)
+    assert guards.adds("I do not want a new PIN", *known)

@@ -4,7 +4,13 @@ import pytest
 
 from cag_serve.core.deltas import Usage
 from cag_serve.core.reply import Answer, Grounding
-from cag_serve.matching.proofs import Variety, disproven_for, holds_for, proven_for
+from cag_serve.matching.proofs import (
+    Variety,
+    disproven_for,
+    hold_other_facts,
+    holds_for,
+    proven_for,
+)
 
 NAMES = [f"customer {letter}" for letter in "abcdefghijklmnopqrstuvwxyz"]
 
@@ -67,5 +73,13 @@ def test_one_failure_among_many_values_ties_the_answer_to_those_that_held(seed):
         ("It is $2 at home and $5 abroad.", "It is $5 at home and $2 abroad."),
     ],
 )
-def test_a_form_that_was_filled_in_otherwise_disagrees(server, a, b):
-    assert server.service.matching.judge.hold_other_facts(a, b, "default")
+def test_a_form_that_was_filled_in_otherwise_disagrees(a, b):
+    assert hold_other_facts(a, b)
+
+
+def test_a_country_is_never_let_go_however_many_have_agreed():
+    answer = Answer(["You may open an account."], Usage(), Grounding())
+    for name in NAMES[:12]:
+        answer = proven_for(answer, {"country": name}, ["country"])
+    assert holds_for(answer, {"country": NAMES[0]})
+    assert not holds_for(answer, {"country": NAMES[12]})

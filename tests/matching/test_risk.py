@@ -3,66 +3,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from cag_serve.matching.calibration import Calibration
-from cag_serve.matching.errors import Label
-from cag_serve.matching.fit import Considered
+from cag_serve.matching.calibration import TRIALS_TO_RESUME, Calibration
+from cag_serve.matching.errors import GRADE, TRIAL, Label
 from cag_serve.matching.risk import RiskModel, interval, lowest_cutoff
 
 
-def refit(learned):
-    labels = {kind: list(kept) for kind, kept in learned.labels.items()}
-    learned.take_up(learned.fit.refitted(labels, list(learned.recent)))
-
-
-def test_the_risk_model_divides_out_a_judge_that_misses_matches():
+def test_the_risk_model_finds_the_true_chances():
     chance = np.random.default_rng(0)
     features = chance.normal(size=(4000, 1))
-    agreed = (chance.random(4000) < expit(3 * features[:, 0])) & (chance.random(4000) > 0.2)
-    prior = RiskModel.prior([0, 0], [5, 5])
-    assert (
-        prior.updated(features, agreed, 0.2).chance([2])[0]
-        > 0.99
-        > prior.updated(features, agreed, 0).chance([2])[0]
-    )
-
-
-def test_the_cutoff_rises_when_audits_find_errors():
-    cutoffs = []
-    for wrong in (0, 20):
-        learned = Calibration(0.01)
-        learned.recent.extend(
-            Considered("rewording", [doubt, 0, 0]) for doubt in np.linspace(0, 5, 200)
-        )
-        for audit in range(200):
-            learned.add(Label("audit", audit >= wrong, [33]))
-        refit(learned)
-        cutoffs.append(learned.fit.cutoff)
-    assert 0 < 1 - cutoffs[1] < (1 - cutoffs[0]) / 2
-
-
-def test_a_run_of_wrong_votes_lowers_confidence_at_once_and_until_it_ends():
-    learned, clear = Calibration(0.01), [0.9, 0, 0.2, 0.8, 0.8, 0.5, 0.9, 0.9, 0.6]
-
-    def chance_after(agreed, labels):
-        for _ in range(labels):
-            learned.add(Label("vote", agreed, clear))
-        return learned.fit.chance("vote", clear)
-
-    chance_after(True, 500), refit(learned)
-    usual = learned.fit.chance("vote", clear)
-    assert chance_after(False, 1) == usual > 0.98 and chance_after(False, 8) < 0.9
-    assert chance_after(True, 60) == usual
-
-
-def test_one_early_error_does_not_stop_all_hits():
-    learned = Calibration(0.005)
-    learned.add(Label("audit", False, [9]))
-    refit(learned)
-    assert (
-        (1 - Calibration(0.005).fit.cutoff) / 3
-        < 1 - learned.fit.cutoff
-        < 1 - Calibration(0.005).fit.cutoff
-    )
+    outcomes = chance.random(4000) < expit(3 * features[:, 0] - 1)
+    model = RiskModel.prior([0, 0], [5, 5]).updated(features, outcomes)
+    assert np.allclose(model.chance([[0], [1]]), expit([-1, 2]), atol=0.03)
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=60, unique=True), st.floats(0.001, 0.2))
@@ -77,11 +28,25 @@ def test_the_interval_holds_the_measured_rate(wrong, right):
     assert 0 <= low <= wrong / (wrong + right) <= high <= 1
 
 
-def test_audits_far_over_the_budget_stop_hits_until_later_ones_are_right():
+def after(*runs):
     learned = Calibration(0.01)
-    for audit in range(20):
-        learned.add(Label("audit", audit % 5 > 0, [1]))
-    assert learned.is_over_budget and learned.doubts_its_checker
-    for _ in range(100):
-        learned.add(Label("audit", True, [1]))
-    assert not learned.is_over_budget and not learned.doubts_its_checker
+    for kind, agreed, count in runs:
+        for _ in range(count):
+            learned.add(Label(kind, agreed))
+    return learned
+
+
+def test_neither_two_wrong_hits_nor_many_incomplete_ones_hold_hits_back():
+    assert not after((GRADE, False, 2), (GRADE, None, 50)).is_over_budget
+
+
+def test_a_sudden_run_of_wrong_hits_is_not_drowned_by_a_good_past():
+    assert after((GRADE, True, 900), (GRADE, False, 3)).is_over_budget
+
+
+def test_only_trials_in_a_row_that_are_right_let_hits_resume():
+    held = (GRADE, False, 3)
+    nearly = (TRIAL, True, TRIALS_TO_RESUME - 1)
+    assert after(held, (GRADE, True, 500)).is_over_budget
+    assert after(held, nearly, (TRIAL, False, 1), nearly).is_over_budget
+    assert not after(held, nearly, (TRIAL, None, 1)).is_over_budget

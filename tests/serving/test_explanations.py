@@ -48,9 +48,16 @@ def test_a_request_that_differs_only_in_scope_is_told_where(serve):
     server.stop()
     server = serve(checker=False)
     for part, request in differing.items():
-        assert agreed(server, QUESTION, **request)["reason"] == f"it differs only in scope ({part})"
+        reason = f"it differs only in scope ({part})"
+        assert explain(server, QUESTION, **request)["reason"] == reason
+        # One end user is never told what another has asked.
+        is_a_setting = part in ("temperature", "system prompt")
+        assert server.ask(QUESTION, **request).cag["reason"] == (
+            reason if is_a_setting else "nothing similar"
+        )
+    assert "(temperature)" in server.ask(REWORDED, **STORED | {"temperature": 1.5}).cag["reason"]
     assert "model.personal" in explain(server, QUESTION, **STORED, user="bo")["advice"]
-    assert server.call("GET", "/cag/stats")["miss_reasons"]["it differs only in scope"] == 5
+    assert server.call("GET", "/cag/stats")["miss_reasons"]["it differs only in scope"] == 6
 
     body = {"model": "cag", "messages": [{"role": "user", "content": QUESTION}]}
     stranger = server.call("POST", "/cag/explain", {"tenant": "acme", "request": body})
@@ -117,7 +124,7 @@ def texts_in(node):
 @pytest.mark.parametrize(
     "module",
     """cache/finder cache/admission cache/usable agent/unstorable matching/checks matching/guards
-    matching/objections matching/rewordings matching/texts matching/absolutes""".split(),
+    cache/freshness matching/rewordings matching/matcher matching/free_hits matching/absolutes""".split(),
 )
 def test_every_reason_has_advice(module):
     nodes = ast.walk(ast.parse((ROOT / "cag_serve" / f"{module}.py").read_text()))

@@ -9,7 +9,6 @@ from datetime import date, timedelta
 import pytest
 
 from cag_serve.core.errors import StartError
-from cag_serve.settings.base import DAY
 from tests.harness import last_message
 
 QUESTION, OTHER_WORDS = "How do I reset my password?", "I forgot my password and can't log in"
@@ -79,13 +78,17 @@ def test_no_answer_that_holds_or_depends_on_a_variable_reaches_another_value(
         ),
     }
     upstream.answer = lambda body: answers[last_message(body)](*values_in(body))
-    upstream.check = lambda case: "".join("NY"[case["question"] == q] for q in case["written_for"])
     server, chance, crossed = checked(), random.Random(seed), 0
+    given = {(QUESTION, RESET)}
+    upstream.check = lambda case: "".join(
+        "NY"[(case["question"], a) in given] for a in case["answers"]
+    )
     for _ in range(130):
         question = chance.choice(list(answers))
         values = chance.choice(NAMES), chance.choice(list(FEES)), f"2027-01-0{chance.randint(4, 6)}"
         asked = as_user(server, question, *values)
         assert asked.text in (answers[question](*values), question == QUESTION and RESET), values
+        given.add((question, asked.text))
         crossed += asked.cache == "semantic"
     assert crossed > 10
 
@@ -155,21 +158,13 @@ def test_a_later_turn_that_is_marked_wrong_is_not_served_again(checked):
 def test_questions_that_keep_coming_in_later_turns_are_answered_in_advance(checked, upstream):
     server = checked()
     upstream.answer = lambda body: RESET if last_message(body) == QUESTION else "All about fees."
-    upstream.check = lambda case: "".join("NY"[case["question"] == q] for q in case["written_for"])
+    upstream.check = lambda case: "".join("NY"[answer == RESET] for answer in case["answers"])
     asked = [
         (server.ask(QUESTION, before=chat(topic)), server.settle())[0]
         for topic in ("tea", "rail", "fees")
     ]
     assert [a.cache for a in asked] == ["miss", "miss", "semantic"]
     assert upstream.purposes.count("foresight") == 1 and len(upstream.calls[2]["messages"]) == 1
-
-    # Its answer lapses, and the question that it follows is hit.
-    server.ask("Tell me about fees"), server.ask(QUESTION, before=chat("fees"))
-    for _ in range(20):
-        server.ask("Tell me about fees")
-    server.skip(1.5 * DAY), server.ask("Tell me about fees"), server.settle()
-    assert upstream.purposes.count("foresight") == 2
-    assert server.ask(QUESTION, before=chat("fees")).cache == "semantic"
 
 
 def test_answers_in_advance_stop_when_hits_do_not_earn_them_back(checked, upstream, monkeypatch):

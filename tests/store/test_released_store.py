@@ -10,6 +10,9 @@ from alembic.config import Config
 from sqlalchemy import Boolean, column, create_engine, inspect, table
 
 from cag_serve.cache.archive.parcels import unpack_entry
+from cag_serve.cache.setups import setup_of
+from cag_serve.entries.entry import Setup
+from cag_serve.settings import Settings
 from cag_serve.snapshot.merge import import_snapshot
 from tests.harness import ROOT, Server, scripted
 from tests.steps import pin
@@ -163,6 +166,15 @@ def test_a_released_snapshot_is_imported_whole(address, upstream, tmp_path):
 
 
 def test_a_released_archives_object_is_read():
-    [item] = unpack_entry((RELEASED / "0006" / "archived").read_bytes(), "any embedder")
+    parcel = (RELEASED / "0006" / "archived").read_bytes()
+    maker = json.loads(parcel)[0]["maker"]
+    assert unpack_entry(parcel, "any embedder", Setup("another", "another")) == []
+    [item] = unpack_entry(parcel, "any embedder", Setup(maker, maker))
     assert item.wording.question == item.request.question == "What does tea cost?"
     assert item.answer.text == "Tea costs 3 euros."
+
+
+def test_answers_in_plain_chat_keep_the_setup_that_they_were_released_under():
+    model = {"base_url": "http://localhost:1/v1", "name": "m"}
+    settings = Settings.from_args({"model": model, "knowledge": {"sources": []}})
+    assert setup_of(settings, "m").plain == "5ac22f18f618275843a856dd9d2dad7f"

@@ -137,7 +137,7 @@ class Archive:
 
     def _key(self, scope: str, question: str) -> int:
         """An answer by another model or prompt is not found."""
-        parts = [self._settings.archive, self._table.setup, scope, question]
+        parts = [self._settings.archive, self._table.setup.plain, scope, question]
         return int(digest_of(parts)[:15], 16)
 
     def _record_of(self, entry: Entry, live: list[Wording], now: float) -> Record:
@@ -181,7 +181,9 @@ class Archive:
 
     async def _bring_back(self, record: Record, pins: Sequence[str]) -> None:
         try:
-            items = unpack_entry(await self._fetch(record) or b"", self._table.embedder)
+            items = unpack_entry(
+                await self._fetch(record) or b"", self._table.embedder, self._table.setup
+            )
         except ConnectionError:
             self._counters.add("archive", "not recalled")
             return

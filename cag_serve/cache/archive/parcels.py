@@ -10,7 +10,7 @@ from cag_serve.core.reply import Answer
 from cag_serve.core.request import Request
 from cag_serve.core.vectors import Vectors, unpack
 from cag_serve.entries.answers import request_from
-from cag_serve.entries.entry import Wording
+from cag_serve.entries.entry import Setup, Wording
 from cag_serve.entries.rows import wording_of
 from cag_serve.store.schema import answers, wordings
 
@@ -32,15 +32,18 @@ def pack_entry(connection: Connection, ids: list[int]) -> bytes:
     )
 
 
-def unpack_entry(data: bytes, embedder: str) -> list[Item]:
-    """Nothing of an object that is damaged."""
+def unpack_entry(data: bytes, embedder: str, setup: Setup) -> list[Item]:
+    """Nothing of an object that is damaged, or that another setup wrote."""
     items = []
     try:
         for row in orjson.loads(data):
             is_usable = row["vector"] and row["embedder"] == embedder
             vector = unpack([base64.b64decode(row["vector"])])[0] if is_usable else None
             request = request_from(row["request"], row["tenant"])
-            items.append(Item(wording_of(row), vector, Answer.from_json(row["answer"]), request))
+            wording = wording_of(row)
+            if row["maker"] != setup.maker_of(wording):
+                return []
+            items.append(Item(wording, vector, Answer.from_json(row["answer"]), request))
         return items if all(item.answer.digest == item.wording.digest for item in items) else []
     except (ValueError, LookupError, TypeError, AttributeError):
         return []
