@@ -16,13 +16,19 @@ ENCODINGS = [
     *("cp932", "euc-jp", "iso-2022-jp", "gb18030", "big5", "cp949"),
     *("koi8-r", "cp866", "cp850", "mac-roman"),
 ]
-FEW_SIGNS = 2  # distinct bytes beyond ASCII
+CLEAR_LEAD = 0.02  # of the likeliest reading over the next, in chardet's confidence
+AS_LIKELY = 0.9  # as a share of the best confidence
+FEWEST_LETTERS = 3  # unusual ones; fewer may as well be other letters
+SAMPLE_BYTES = 200_000  # from which an encoding is told
 SEPARATORS = ",;\t|"
 SAMPLE_CHARACTERS = 50_000  # from which a table's separator is told
 MAX_CELL_CHARACTERS = 1 << 26
 
-_ONE_BYTE_A_LETTER = ("windows", "koi", "mac", "ibm", "cp8")  # as chardet's names start
-_NOT_TEXT = "it is not text in a known encoding; save it as UTF-8"
+# Such as £ or ½. These bytes are letters in other alphabets, but those would stand in words.
+_LONE_SIGN = re.compile(r"(?<![^\W\d])[^\w\0-\x7f\ufffd](?![^\W\d]|[^\0-\x7f])|[½¼°]\b|\bµ|m[²³]|’")
+# Of other scripts, or what other code pages' letters turn into in Windows-1252.
+_UNUSUAL_LETTER = re.compile(r"[^\W\0-\u036f]|[ðþÐÞŸ]")
+_NOT_TEXT = "it is not text, or has too little to tell its encoding by; save it as UTF-8"
 _SPACE_AFTER_QUOTE = re.compile(r'(?<=") +')
 
 NumberedRow = tuple[int, list[str]]  # with the line on which it starts
@@ -49,11 +55,28 @@ def _encodings(data: bytes, declared: str | None) -> Iterator[str]:
         yield known.codec_info.name
     # The telling lines may lie far into a file. Those of UTF-16 cannot be taken apart.
     lines = [] if b"\0" in data else [line for line in data.splitlines() if not line.isascii()]
-    guess = chardet.detect(b"\n".join(lines) or data, include_encodings=ENCODINGS)["encoding"]
-    # A lone sign such as £ is a letter in other alphabets, and too little to tell them by.
-    has_little = len({byte for byte in set(data) if byte > 127}) <= FEW_SIGNS
-    if guess:
-        yield "cp1252" if has_little and guess.lower().startswith(_ONE_BYTE_A_LETTER) else guess
+    if encoding := _evident_encoding(b"\n".join(lines) or data):
+        yield encoding
+
+
+def _evident_encoding(data: bytes) -> str | None:
+    """None where two readings are about as likely, unless one is in the usual Windows-1252."""
+    sample = data[:SAMPLE_BYTES]
+    western = sample.decode("cp1252", "replace")
+    if "\0" not in western and not western.isascii() and _LONE_SIGN.sub("", western).isascii():
+        return "cp1252"
+    readings: dict[str, tuple[float, str]] = {}  # the likeliest first
+    for guess in chardet.detect_all(sample, ignore_threshold=True, include_encodings=ENCODINGS):
+        if name := guess["encoding"]:
+            readings.setdefault(sample.decode(name, "replace"), (guess["confidence"], name))
+    if not readings:
+        return None
+    (best, encoding), (second, _), *_ = *readings.values(), (0, "")
+    is_too_little = 0 < len(_UNUSUAL_LETTER.findall(next(iter(readings)))) < FEWEST_LETTERS
+    if best - second >= CLEAR_LEAD and not is_too_little:
+        return encoding
+    is_as_likely = western in readings and readings[western][0] >= AS_LIKELY * best
+    return "cp1252" if is_as_likely and not _UNUSUAL_LETTER.search(western) else None
 
 
 def with_plain_line_ends(text: str) -> str:

@@ -66,3 +66,26 @@ def test_closed_quotes_may_hold_lines_and_quotes():
         (4, ["size", '5" wide']),
         (5, ["last", "Yes it is"]),
     ]
+
+
+@pytest.mark.parametrize(
+    "text, encoding",
+    [
+        ("Zwrot w ciągu 14 dni.", "cp1250"),
+        ("id,text\n1,Die Gebühr\n2,Größe\n", "cp850"),
+        ("id,text\n1,Ungültige Angabe\n", "mac_roman"),
+        ("id,text\n1,šaltinis\n2,išimtis\n", "cp1257"),
+        ("id,text\n1,概要\n", "euc_jp"),
+        ("Answer: да", "cp1251"),
+    ],
+)
+def test_a_few_words_are_read_right_or_refused(text, encoding):
+    try:
+        assert decode(text.encode(encoding)) == text
+    except Unreadable as error:
+        assert "save it as UTF-8" in str(error)
+
+
+@pytest.mark.parametrize("text", ["5 × 3", "© 2026", "4 °C, ½ hour", "25 m²", "9 µg", "it’s"])
+def test_a_lone_sign_is_not_another_alphabets_letter(text):
+    assert decode(text.encode("cp1252")) == text

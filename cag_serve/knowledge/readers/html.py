@@ -14,8 +14,9 @@ from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.content import Content
 from cag_serve.knowledge.readers.html_code import Listings, holds_a_listing
 from cag_serve.knowledge.readers.html_controls import name_icons, write_controls
-from cag_serve.knowledge.readers.html_hidden import hidden_elements, marked_elements
+from cag_serve.knowledge.readers.html_hidden import Styles
 from cag_serve.knowledge.readers.html_panels import (
+    HEADINGS,
     classes_of,
     find_panels,
     label_panels,
@@ -36,9 +37,8 @@ _EMPTY_LINES = re.compile(r"\n(?:[ \t]*\n)+")
 _MARKDOWN_HEADING = re.compile(r"#{1,6} .*\Z")
 _ROW_GROUPS = {"thead", "tbody", "tfoot"}
 _TABLE_PARTS = {"td", "th", "tr", *_ROW_GROUPS}
-_HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 _ENDED_BY = {
-    "p": {"p", "div", "ul", "ol", "li", "table", *_HEADINGS, *_TABLE_PARTS},
+    "p": {"p", "div", "ul", "ol", "li", "table", *HEADINGS, *_TABLE_PARTS},
     "li": {"li"},
     "dt": {"dt", "dd"},
     "dd": {"dt", "dd"},
@@ -110,7 +110,7 @@ class _Converter(MarkdownConverter):
         is_a_shortcut = text.strip() in _PERMALINKS or "skip" in classes_of(element).lower()
         if is_a_shortcut and str(element.get("href")).startswith("#"):
             return ""
-        if parent_tags & {"_noformat", *_HEADINGS} or "\n\n" in text.strip():
+        if parent_tags & {"_noformat", *HEADINGS} or "\n\n" in text.strip():
             return text
         return marks.link(text, str(element.get("href", "")))
 
@@ -124,13 +124,6 @@ class _Converter(MarkdownConverter):
 
     def convert_strike(self, element: Tag, text: str, parent_tags: set[str]) -> str:
         return marks.struck(text)
-
-    def convert_summary(self, element: Tag, text: str, parent_tags: set[str]) -> str:
-        return f"\n\n{text}\n\n"
-
-    convert_legend = convert_summary
-    convert_aside = convert_header = convert_footer = convert_main = convert_summary
-    convert_figure = convert_address = convert_center = convert_form = convert_summary
 
     def convert_labelled_panel(self, element: Tag, text: str, parent_tags: set[str]) -> str:
         """Short paragraphs that each start with the label, so that no chunk is without it."""
@@ -173,14 +166,16 @@ class _Converter(MarkdownConverter):
 
     def convert_p(self, element: Tag, text: str, parent_tags: set[str]) -> str:
         """In a cell, the converter would leave no trace of where a line ends."""
-        if parent_tags & _HEADINGS:
+        if parent_tags & HEADINGS:
             return f" {text} "
         return f"\n\n{text.strip()}\n\n" if text.strip() else ""
 
-    convert_div = convert_p
+    convert_div = convert_summary = convert_legend = convert_figure = convert_form = convert_p
+    convert_aside = convert_header = convert_footer = convert_main = convert_p
+    convert_address = convert_center = convert_p
 
     def convert_br(self, element: Tag, text: str, parent_tags: set[str]) -> str:
-        if parent_tags & _HEADINGS:
+        if parent_tags & HEADINGS:
             return f" {text}"
         return ("\n\n" if "td" in parent_tags and "_noformat" not in parent_tags else "  \n") + text
 
@@ -206,13 +201,18 @@ def from_html(html: str, url: str = "", allowance: Allowance | None = None) -> C
     page = _Page(confluence.with_cdata_as_text(html), "html.parser")
     fields = {"title": page.title.get_text().strip()} if page.title else {}
     confluence.write_macros(page)
-    _show_as_clicked(page, allowance)
-    for element, tag in marked_elements(page, allowance):
+    styles = Styles(page, allowance)
+    _show_as_clicked(page, styles.hidden())
+    for element, tag in styles.marked():
         if element.name not in (tag, "del", "strike", "table", *_ROW_GROUPS, "tr"):
-            _wrap_contents(element, page.new_tag(tag))
+            mark = page.new_tag(tag)
+            mark.extend(list(element.contents))
+            element.append(mark)
     _complete_links(page, url, allowance)
     write_controls(page)
     name_icons(page)
+    for paragraph in page("span", attrs={"data-as": "p"}):  # as Mintlify writes them
+        paragraph.name = "p"
     for furniture in [*page(_FURNITURE), *page(role=_ROLES_OF_FURNITURE)]:
         furniture.extract()
     for node in list(page.descendants):
@@ -224,9 +224,8 @@ def from_html(html: str, url: str = "", allowance: Allowance | None = None) -> C
     return Content(listings.put_back(_EMPTY_LINES.sub("\n\n", markdown).strip()), fields)
 
 
-def _show_as_clicked(page: BeautifulSoup, allowance: Allowance) -> None:
+def _show_as_clicked(page: BeautifulSoup, hidden: list[Tag]) -> None:
     """Opens every tab and accordion, and removes what is hidden even then."""
-    hidden = hidden_elements(page, allowance)
     panels = find_panels(page, hidden)
     for element in never_shown(hidden, panels):
         if element.name in ("td", "th", "tr"):
@@ -234,11 +233,6 @@ def _show_as_clicked(page: BeautifulSoup, allowance: Allowance) -> None:
         else:
             element.extract()
     label_panels(page, panels)
-
-
-def _wrap_contents(element: Tag, wrapper: Tag) -> None:
-    wrapper.extend(list(element.contents))
-    element.append(wrapper)
 
 
 def _complete_links(page: Tag, url: str, allowance: Allowance) -> None:

@@ -23,6 +23,10 @@ class Listings:
     def __init__(self, page: Tag) -> None:
         for table in reversed(page("table")):
             _undo_numbering_table(table)
+        for editor in page(class_="CodeMirror-code"):  # each of its lines is a listing
+            for line in editor("pre"):
+                line.name = "div"
+            editor.name = "pre"
         for element in page.find_all(_is_a_control_or_number):
             element.extract()
         self._blocks: list[str] = []

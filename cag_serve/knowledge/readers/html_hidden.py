@@ -1,7 +1,7 @@
 """Finds the elements that a page hides or marks, by attribute or by its own style sheets."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import tinycss2
@@ -15,15 +15,12 @@ MATCH_COST = 100  # of the allowance, for each element that a rule applies to
 
 _HIDING = {"display": {"none"}, "visibility": {"hidden", "collapse"}}
 _MARKING = {"line-through": "s", "super": "sup"}  # the tag that does the same as each value
-_MARKING_PROPERTIES = ("text-decoration", "text-decoration-line", "vertical-align")
 _WIDE_SCREEN = re.compile(
     r"\s*(?:only\s+)?(?:all|screen)?(?:\s*(?:and\s*)?\(\s*min-width[^)]*\))*\s*", re.I
 )
 _COMMA_BETWEEN_SELECTORS = re.compile(r",(?![^(\[]*[)\]])")
 _CLICKED = re.compile(r":(?:checked|target)\b")
 _SHOWN_BY_SCRIPTS = ("html", "body")  # a page hides itself only while it loads
-
-Filter = Callable[[str, str], bool]  # of a declaration's name and value
 
 
 class Weight(NamedTuple):
@@ -41,52 +38,40 @@ class Declaration(NamedTuple):
     weight: Weight
 
 
-def hidden_elements(page: BeautifulSoup, allowance: Allowance) -> list[Tag]:
-    declarations = [
-        *_from_style_sheets(page, _is_on_visibility, allowance),
-        *_from_attributes(page, _is_on_visibility),
-    ]
-    declarations.sort(key=lambda declaration: declaration.weight)
-    # By id, since two tags with the same content are equal.
-    holding = {(id(each.element), each.name): each for each in declarations}
-    hidden = [each.element for each in holding.values() if each.value in _HIDING[each.name]]
-    hidden += page.select('[hidden]:not([hidden="until-found" i])')
-    distinct = {id(element): element for element in hidden}
-    return [element for element in distinct.values() if element.name not in _SHOWN_BY_SCRIPTS]
+class Styles:
+    """The declarations of a page that hide, strike out or raise its elements."""
+
+    def __init__(self, page: BeautifulSoup, allowance: Allowance) -> None:
+        self._page = page
+        declarations = [*_from_style_sheets(page, allowance), *_from_attributes(page)]
+        declarations.sort(key=lambda declaration: declaration.weight)
+        # By id, since two tags with the same content are equal.
+        self._holding = {(id(each.element), each.name): each for each in declarations}.values()
+
+    def hidden(self) -> list[Tag]:
+        found = [each.element for each in self._holding if each.value in _HIDING.get(each.name, ())]
+        found += self._page.select('[hidden]:not([hidden="until-found" i])')
+        distinct = {id(element): element for element in found}
+        return [element for element in distinct.values() if element.name not in _SHOWN_BY_SCRIPTS]
+
+    def marked(self) -> list[tuple[Tag, str]]:
+        """Each with the tag that would do the same."""
+        distinct = {
+            (id(each.element), word): (each.element, _MARKING[word])
+            for each in self._holding
+            for word in each.value.split()
+            if word in _MARKING
+        }
+        return list(distinct.values())
 
 
-def marked_elements(page: BeautifulSoup, allowance: Allowance) -> list[tuple[Tag, str]]:
-    """Those that a style strikes out or raises, each with the tag that would do so."""
-    declarations = [
-        *_from_style_sheets(page, _is_a_mark, allowance),
-        *_from_attributes(page, _is_a_mark),
-    ]
-    marked = {
-        (id(each.element), _MARKING[word]): (each.element, _MARKING[word])
-        for each in declarations
-        for word in each.value.split()
-        if word in _MARKING
-    }
-    return list(marked.values())
-
-
-def _is_on_visibility(name: str, value: str) -> bool:
-    return name in _HIDING
-
-
-def _is_a_mark(name: str, value: str) -> bool:
-    return name in _MARKING_PROPERTIES and not _MARKING.keys().isdisjoint(value.split())
-
-
-def _from_attributes(page: BeautifulSoup, is_wanted: Filter) -> Iterator[Declaration]:
+def _from_attributes(page: BeautifulSoup) -> Iterator[Declaration]:
     for element in page.find_all(style=True):
-        for name, value, important in _declared(str(element["style"]), is_wanted):
+        for name, value, important in _declared(str(element["style"])):
             yield Declaration(element, name, value, Weight(important, True, ()))
 
 
-def _from_style_sheets(
-    page: BeautifulSoup, is_wanted: Filter, allowance: Allowance
-) -> Iterator[Declaration]:
+def _from_style_sheets(page: BeautifulSoup, allowance: Allowance) -> Iterator[Declaration]:
     elements = len(page.find_all())
     classes = {name for element in page.find_all(class_=True) for name in element["class"]}
     for sheet in page.find_all("style"):
@@ -96,7 +81,7 @@ def _from_style_sheets(
             selectors = _COMMA_BETWEEN_SELECTORS.split(tinycss2.serialize(rule.prelude))
             # A framework's sheet has thousands of rules, and each search passes the whole page.
             selectors = [each for each in selectors if _may_match(each, classes)]
-            for name, value, important in _declared(rule.content, is_wanted):
+            for name, value, important in _declared(rule.content):
                 for selector in selectors:
                     weight = Weight(important, False, _specificity(selector))
                     if _CLICKED.search(selector) and value in _HIDING.get(name, ()):
@@ -130,14 +115,14 @@ def _is_for_screens(media: str) -> bool:
     return any(_WIDE_SCREEN.fullmatch(query) for query in media.split(","))
 
 
-def _declared(block: Any, is_wanted: Filter) -> Iterator[tuple[str, str, bool]]:
+def _declared(block: Any) -> Iterator[tuple[str, str, bool]]:
     values = {}
     for node in tinycss2.parse_blocks_contents(block, skip_comments=True):
         if node.type == "declaration":
             value = values[node.lower_name] = tinycss2.serialize(node.value).strip().lower()
-            if is_wanted(node.lower_name, value):
+            if node.lower_name in _HIDING or not _MARKING.keys().isdisjoint(value.split()):
                 yield node.lower_name, value, node.important
-    if _is_blacked_out(values) and is_wanted("visibility", "hidden"):
+    if _is_blacked_out(values):
         yield "visibility", "hidden", False
 
 

@@ -1,7 +1,7 @@
 """Tabs and accordions: what one click reveals, and the label that is clicked."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,16 +9,18 @@ from bs4 import Tag
 
 PANEL = "labelled-panel"  # an element of our own, with a `label`
 LONGEST_LABEL = 300  # characters
-HEADINGS = ["h1", "h2", "h3", "h4", "h5", "h6"]
+HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
+_BLOCKS = ("div", "p", "dd", "section", "ul", "ol")
 
 # Where a page does not say what opens what, its class names do.
 _OF_TABS = re.compile(r"(?<![a-zA-Z])[tT]ab(?:s|bed|links?|list|set)?(?![a-z])|Tabs?(?![a-z])")
 _OF_AN_OPENER = re.compile(
-    r"(?:accordion|collaps|expand|faq|spoiler|toggle)\S*"
+    r"(?:accordion|collaps|dropdown|expand|faq|spoiler|toggle)\S*"
     r"(?:title|head|trigger|control|button|btn|question|label|link)"
     r"|(?<!\S)(?:accordion|collapsible|question|\S*toggler?)(?!\S)",
     re.I,
 )
+_OF_AN_ACCORDION = re.compile("accordion|collaps|faq|toggle", re.I)
 _POINTING = re.compile(r"aria-controls|popovertarget|data-(?:\w+-)?(?:target|tab|toggle|panel)")
 _NAME_IN_SCRIPT = re.compile(r"""["']#?([\w:.-]+)["']""")
 
@@ -117,7 +119,7 @@ class _Search:
         address = str(control.get("href", ""))
         if address.startswith("#") and (_is_a_tab(control) or _is_an_opener(control)):
             names.append(address[1:])
-        names += _NAME_IN_SCRIPT.findall(str(control.get("onclick", "")))
+        names += _NAME_IN_SCRIPT.findall(_on_click(control))
         for content in filter(None, map(self._by_id.get, names)):
             is_a_field = content.name in ("input", "textarea", "select", "template")
             is_folded = id(content) in self._hidden or control.has_attr("aria-expanded")
@@ -133,6 +135,8 @@ class _Search:
             tabs = list(strip(role="tab")) or _children(strip)
         elif _OF_TABS.search(classes_of(strip)) and id(strip) not in self._found:
             tabs = _children(strip)
+            if [each.name for each in tabs] == ["ul"]:
+                tabs = _children(tabs[0])
         else:
             return []
         if len(tabs) == 1 and tabs[0].name != "label" and tabs[0].get("role") != "tab":
@@ -172,15 +176,22 @@ class _Search:
         switch = self._by_id.get(str(label.get("for")))
         return switch is not None and switch.get("type") == "radio"
 
+    def _is_folded(self, element: Tag) -> bool:
+        is_a_hidden_block = id(element) in self._hidden and element.name in _BLOCKS
+        return is_a_hidden_block or id(element) in self._found or element.name == "details"
+
     def _opens_the_next(self, element: Tag, after: Tag) -> bool:
         text = element.get_text().strip()
         is_its_peer = element.name == after.name and classes_of(element) == classes_of(after) != ""
         if is_its_peer or id(element) in self._found or not 0 < len(text) <= LONGEST_LABEL:
             return False
+        if any(map(self._is_folded, element.find_all())):
+            return False  # it is a whole accordion, and what follows is no part of it
+        if _heads_a_section(element, after):
+            return True
         parts = [element, *(each for each in element.find_all() if each.get_text().strip() == text)]
-        is_a_question = text.endswith(("?", "？", "؟"))
         return any(
-            _is_an_opener(each) or (is_a_question and _is_clickable(each))
+            _is_an_opener(each) or (_is_a_question(element) and _is_clickable(each))
             for each in parts
             if id(each) not in self._controls
         )
@@ -205,14 +216,34 @@ def _is_a_tab(element: Tag) -> bool:
     return any(_OF_TABS.search(classes_of(each)) for each in named)
 
 
+def _heads_a_section(heading: Tag, body: Tag) -> bool:
+    """Of an accordion that is only headings and bodies in turn, as jQuery UI's is."""
+    is_a_title = heading.name in (*HEADINGS, "dt") or "title" in heading.get_attribute_list("class")
+    following = body.find_next_sibling()
+    if not (is_a_title or _is_a_question(heading)) or following and following.name != heading.name:
+        return False
+    names = (f"{classes_of(each)} {each.get('id')}" for each in islice(heading.parents, 2))
+    return any(map(_OF_AN_ACCORDION.search, names))
+
+
+def _is_a_question(element: Tag) -> bool:
+    return element.get_text().rstrip().endswith(("?", "？", "؟"))
+
+
 def _is_an_opener(element: Tag) -> bool:
     says_so = any(map(element.has_attr, ("aria-expanded", "data-toggle", "data-bs-toggle")))
-    toggles = re.search("toggle|display|hidden", str(element.get("onclick", "")), re.I)
+    toggles = re.search(r"toggle|display|hidden|= ?!", _on_click(element), re.I)
     return bool(says_so or toggles or _OF_AN_OPENER.search(classes_of(element)))
 
 
 def _is_clickable(element: Tag) -> bool:
-    return element.name == "button" or element.get("role") == "button" or "onclick" in element.attrs
+    is_a_button = "button" in (element.name, element.get("role")) or element.get("href") == "#"
+    return is_a_button or bool(_on_click(element))
+
+
+def _on_click(element: Tag) -> str:
+    """Frameworks have their own names for `onclick`, such as `@click`."""
+    return " ".join(str(script) for name, script in element.attrs.items() if "click" in name)
 
 
 def _is_a_panel(element: Tag) -> bool:
@@ -224,7 +255,7 @@ def _children(element: Tag) -> list[Tag]:
     return [each for each in children if each.name not in ("input", "script", "style")]
 
 
-def _with_self(element: Tag, names: list[str]) -> list[Tag]:
+def _with_self(element: Tag, names: Collection[str]) -> list[Tag]:
     return [element] if element.name in names else list(element(names))
 
 

@@ -12,6 +12,7 @@ _BROKEN = re.compile(
     rf"(?<!\S)(\S{{1,{LONGEST_HALF}}}?){BREAK}(?:[ \n](?=([^\s{BREAK}]{{1,{LONGEST_HALF}}})))"
 )
 _WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
+_CONJUNCTIONS = ("and", "or", "to", "und", "oder")
 _ADDRESS_OR_CODE = re.compile(r"[@/\d_]|\w\.\w")
 
 
@@ -21,13 +22,17 @@ def mend(text: str) -> str:
     used = set(_WORD.findall(_BROKEN.sub("", text).lower()))
 
     def join(found: re.Match[str]) -> str:
+        if found[2] in _CONJUNCTIONS and not _is_word((found[1] + found[2]).lower(), used):
+            return f"{found[1]}- "  # as in "pre- and post-war"
         return found[1] + ("-" if _is_real(found[1], found[2], used) else "")
 
     return _BROKEN.sub(join, text).replace(BREAK, "-")
 
 
 def _is_real(before: str, after: str, used: set[str]) -> bool:
-    after = after.partition("(")[0]  # an address may follow the word closely
+    after = re.split("[()]", after)[
+        0
+    ]  # an address or a footnote's number may follow the word closely
     first = _WORD.findall(before.replace("-", " "))
     second = _WORD.findall(after.replace("-", " "))
     if not first or not second or _ADDRESS_OR_CODE.search(before + after):

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from cag_serve.knowledge.readers.allowance import Allowance
-from cag_serve.knowledge.readers.html_hidden import hidden_elements
+from cag_serve.knowledge.readers.html_hidden import Styles
 from cag_serve.knowledge.readers.html_panels import find_panels, never_shown
 from cag_serve.text.files import Unreadable
 
@@ -102,7 +102,7 @@ def _hidden_html(mask: str, line_starts: list[int]) -> Iterator[Span]:
     mask = _blank(mask, [tag.span() for tag in _SWALLOWING_TAG.finditer(mask)])
     by_start = {}
     page = BeautifulSoup(mask, "html.parser")
-    hidden = hidden_elements(page, Allowance(len(mask)))
+    hidden = Styles(page, Allowance(len(mask))).hidden()
     for element in never_shown(hidden, find_panels(page, hidden)):
         assert element.sourceline is not None and element.sourcepos is not None
         by_start[line_starts[element.sourceline - 1] + element.sourcepos] = element

@@ -17,7 +17,6 @@ from cag_serve.knowledge.readers.pdf_aligned import aligned_tables
 from cag_serve.knowledge.readers.pdf_annotations import add_links, field_values
 from cag_serve.knowledge.readers.pdf_covered import Covers
 from cag_serve.knowledge.readers.pdf_direction import has_leftward, in_reading_order, runs_leftward
-from cag_serve.knowledge.readers.pdf_hidden import switch_off_hidden_text
 from cag_serve.knowledge.readers.pdf_letters import read_letters
 from cag_serve.knowledge.readers.pdf_ruled import TOLERANCE, PageTable, ruled_tables, strokes
 from cag_serve.knowledge.readers.pdf_struck import mark_struck
@@ -55,13 +54,12 @@ def _read(data: bytes) -> Content:
 
 
 def _blocks(pdf: Any, page: Any) -> list[Block]:
-    switch_off_hidden_text(page)
+    covers = Covers(page)
     text = page.get_textpage()
     whole = text.get_text_range()
     is_bidirectional = has_leftward(whole)
     is_mirrored = is_bidirectional and runs_leftward(whole)
     matrix = pypdfium2.PdfMatrix().rotate(page.get_rotation()).scale(-1 if is_mirrored else 1, -1)
-    covers = Covers(page)
     letters = list(read_letters(text, matrix, covers, is_bidirectional))
     words = words_of(in_reading_order(letters, is_mirrored) if is_bidirectional else letters)
     edges = strokes(page, matrix)
@@ -70,7 +68,7 @@ def _blocks(pdf: Any, page: Any) -> list[Block]:
     # What is typed over a covered word is drawn last, like a form's value.
     corrections = _upon(words, [placed("", box, matrix) for box in covers.places])
     words = [word for word in words if word not in corrections]
-    fields = [*field_values(pdf, page, matrix), *corrections]
+    fields = [*field_values(pdf, page, matrix, covers), *corrections]
     ruled = list(ruled_tables(edges, words + fields))
     in_ruled = {word for table in ruled for word in table.words}
     lines = lines_of(word for word in words if word not in in_ruled)

@@ -11,31 +11,35 @@ from pypdfium2 import PdfMatrix, raw
 
 from cag_serve.knowledge.readers import marks
 from cag_serve.knowledge.readers.hyphens import BREAK
-from cag_serve.knowledge.readers.pdf_hidden import annotations
+from cag_serve.knowledge.readers.pdf_covered import Covers
+from cag_serve.knowledge.readers.pdf_objects import annotations
 from cag_serve.knowledge.readers.pdf_words import Word, placed
 
 _TICKED = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _CHOICES = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
 
 
-def field_values(pdf: Any, page: Any, matrix: PdfMatrix) -> Iterator[Word]:
+def field_values(pdf: Any, page: Any, matrix: PdfMatrix, covers: Covers) -> Iterator[Word]:
     """A form without fields is filled in with text boxes."""
-    for annotation, place in _annotations(page, raw.FPDF_ANNOT_FREETEXT, matrix):
-        if text := " ".join(_string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents").split()):
-            yield replace(place, text=text, baseline=math.nan)
-    if not pdf.formenv:
-        return
-    for annotation, place in _annotations(page, raw.FPDF_ANNOT_WIDGET, matrix):
-        if value := " ".join(_shown_value(pdf.formenv, annotation).split()):
-            place.text = value
-            place.baseline = math.nan  # it has none, so nothing counts as raised beside it
-            yield place
+    values = [
+        (_string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents"), box)
+        for annotation, box in annotations(page, raw.FPDF_ANNOT_FREETEXT)
+    ]
+    for field, box in annotations(page, raw.FPDF_ANNOT_WIDGET) if pdf.formenv else ():
+        value = _shown_value(pdf.formenv, field)
+        if value and not covers.hide_field(field, box):
+            values.append((value, box))
+    for value, box in values:
+        if text := " ".join(value.split()):
+            # It has no baseline, so nothing counts as raised beside it.
+            yield replace(placed(text, box, matrix), baseline=math.nan)
 
 
 def add_links(pdf: Any, page: Any, matrix: PdfMatrix, words: list[Word]) -> None:
     """Writes each link's address once, after its last word, unless the page shows it."""
     addresses: dict[Word, str] = {}
-    for annotation, place in _annotations(page, raw.FPDF_ANNOT_LINK, matrix):
+    for annotation, box in annotations(page, raw.FPDF_ANNOT_LINK):
+        place = placed("", box, matrix)
         action = raw.FPDFLink_GetAction(raw.FPDFAnnot_GetLink(annotation))
         if size := raw.FPDFAction_GetURIPath(pdf, action, None, 0):
             buffer = create_string_buffer(size)
@@ -54,10 +58,6 @@ def add_links(pdf: Any, page: Any, matrix: PdfMatrix, words: list[Word]) -> None
 
 def _is_under(word: Word, place: Word) -> bool:
     return place.top <= word.middle <= place.bottom and place.left <= word.centre <= place.right
-
-
-def _annotations(page: Any, subtype: int, matrix: PdfMatrix) -> Iterator[tuple[Any, Word]]:
-    return ((each, placed("", box, matrix)) for each, box in annotations(page, subtype))
 
 
 def _shown_value(form: Any, field: Any) -> str:

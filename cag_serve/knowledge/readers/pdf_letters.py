@@ -10,7 +10,7 @@ from pypdfium2 import PdfMatrix, raw
 from cag_serve.knowledge.readers import symbols
 from cag_serve.knowledge.readers.hyphens import BREAK
 from cag_serve.knowledge.readers.pdf_covered import Covers
-from cag_serve.knowledge.readers.pdf_hidden import Box, overlap
+from cag_serve.knowledge.readers.pdf_objects import Box, overlap
 from cag_serve.knowledge.readers.pdf_words import Word, placed
 
 ASCENT = 0.9  # of a font's size

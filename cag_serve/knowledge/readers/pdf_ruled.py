@@ -11,6 +11,7 @@ from pdfplumber import table as finder
 from pypdfium2 import PdfMatrix, raw
 
 from cag_serve.knowledge.readers.cells import Row, cell_of
+from cag_serve.knowledge.readers.pdf_objects import objects
 from cag_serve.knowledge.readers.pdf_words import Word, lines_of, text_of
 from cag_serve.text.words import HAN
 
@@ -32,7 +33,10 @@ class PageTable:
 
 
 def strokes(page: Any, matrix: PdfMatrix) -> list[Edge]:
-    edges = list(_edges(page, None, matrix))
+    edges: list[Edge] = []
+    for each, outer in objects(page, matrix):
+        if each.type == raw.FPDF_PAGEOBJ_PATH:
+            edges += _straight_edges(each, each.get_matrix().multiply(outer))
     return edges if len(edges) <= MAX_STROKES else []
 
 
@@ -87,14 +91,6 @@ def unwrapped(lines: list[str]) -> str:
         is_chinese = HAN.match(text[-1:]) and HAN.match(line)
         text += line if is_chinese else f" {line}"
     return text
-
-
-def _edges(page: Any, form: Any, outer: PdfMatrix) -> Iterator[Edge]:
-    for each in page.get_objects(max_depth=1, form=form):
-        if each.type == raw.FPDF_PAGEOBJ_FORM:
-            yield from _edges(page, each, each.get_matrix().multiply(outer))
-        elif each.type == raw.FPDF_PAGEOBJ_PATH:
-            yield from _straight_edges(each, each.get_matrix().multiply(outer))
 
 
 def _straight_edges(path: Any, matrix: PdfMatrix) -> Iterator[Edge]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pypdfium2 import PdfMatrix
 
 from cag_serve.knowledge.readers import marks
-from cag_serve.knowledge.readers.pdf_hidden import Box
+from cag_serve.knowledge.readers.pdf_objects import Box
 
 # Distances, as shares of the text's height:
 RAISED = 0.15  # of a superscript above the baseline, at the least

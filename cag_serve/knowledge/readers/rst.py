@@ -33,6 +33,7 @@ _SETTINGS = {
 _DIRECTIVE = re.compile(r"\.\. +(?:\|[^|\n]+\| +)?([\w:+.-]+?) ?::(?!\S)")
 _ROLE = re.compile(r":([\w:+.-]{1,60}):`|`:([\w:+.-]{1,60}):")
 _TARGET = re.compile(r"(?<=\S)\s*<[^<>]+>$")
+_NAMED_LINK = re.compile(r"^`?([^`]+?)`?__?$")
 
 _OF_CODE = {
     *("code", "code-block", "sourcecode", "code-tab", "doctest", "testcode", "testoutput"),
@@ -77,14 +78,25 @@ def _keep_what_is_shown(tree: nodes.document) -> None:
     for image in list(tree.findall(nodes.image)):  # the writer would open its file
         name = image.get("alt", "") if isinstance(image.parent.parent, nodes.entry) else ""
         image.parent.replace(image, nodes.inline("", name))
-    for reference in tree.findall(nodes.inline):  # one to a section shows the section's title
+    for reference in list(tree.findall(nodes.inline)):
         target = tree.ids.get(tree.nameids.get(reference.get("label", "")) or "")
-        if isinstance(target, nodes.section):
-            reference[:] = [nodes.Text(target[0].astext())]
+        if target and (title := target.next_node(_is_a_title)) and title.parent is target:
+            reference[:] = [nodes.Text(title.astext())]
+    for unknown in list(tree.findall(nodes.problematic)):  # its target is in another file
+        unknown[:] = [nodes.Text(_NAMED_LINK.sub(r"\1", unknown.astext()))]
+    for note in list(tree.findall(lambda node: isinstance(node, nodes.footnote | nodes.citation))):
+        if paragraph := note.next_node(nodes.paragraph):
+            paragraph.insert(0, nodes.Text(f"[{note[0].astext()}] "))
+            note.parent.replace(note, note[1:])
     for literal in tree.findall(nodes.literal):
         literal["classes"].append("code")
     if tree.children and isinstance(tree[0], nodes.field_list) and tree.next_node(nodes.section):
         del tree[0]  # Sphinx takes fields above the title for settings
+
+
+def _is_a_title(node: nodes.Node) -> bool:
+    """A reference to a section, a table or a figure shows this."""
+    return isinstance(node, nodes.title | nodes.caption)
 
 
 class _AnyOptions(defaultdict[str, Any]):
@@ -142,4 +154,6 @@ def _any_role(name: str, source: str, text: str, *_: Any, **__: Any) -> tuple[li
     shown = _TARGET.sub("", text).lstrip("!")
     if shown.startswith("~"):
         shown = shown[1:].rpartition(".")[2]
-    return [nodes.inline(source, shown, label=text.lower() if name == "ref" else "")], []
+    if name == "ref" and shown == text:  # if it is on another page, its label is all there is
+        return [nodes.inline(source, re.sub("[-_]", " ", text), label=text.lower())], []
+    return [nodes.inline(source, shown)], []

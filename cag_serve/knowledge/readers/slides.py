@@ -12,6 +12,7 @@ from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.content import PAGE_BREAK, Content
 from cag_serve.knowledge.readers.number_formats import Number, displayed
 from cag_serve.knowledge.readers.office import OfficeWriter
+from cag_serve.knowledge.readers.office_covers import box_of
 from cag_serve.knowledge.readers.package import Element, is_on
 from cag_serve.text.files import Unreadable
 
@@ -73,7 +74,7 @@ def _layout_of(parts: package.Parts, slide: str) -> list[Element]:
 
 def _is_beside(shape: Element, slide_size: Element) -> bool:
     """Wholly off the slide."""
-    box = slide_grids.box_of(shape)
+    box = box_of(shape)
     if box is None:
         return False
     width, height = (float(slide_size.get(name, "inf")) for name in ("cx", "cy"))

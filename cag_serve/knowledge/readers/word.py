@@ -8,6 +8,7 @@ from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.content import Content
 from cag_serve.knowledge.readers.office import OfficeWriter
 from cag_serve.knowledge.readers.package import Element, is_on
+from cag_serve.knowledge.readers.word_covers import remove_covered
 from cag_serve.knowledge.readers.word_numbering import settle_numbers
 from cag_serve.knowledge.readers.word_styles import Setting, add, value_of
 from cag_serve.text.files import Unreadable
@@ -34,6 +35,7 @@ def read_docx(data: bytes) -> Content:
     for root in roots.values():
         _mend_structure(root)
         runs.write_as_shown(root)
+    remove_covered(body, style_sheet)
     settle_numbers(body, numbering, style_sheet, allowance)
     parts |= {path: etree.tostring(root) for path, root in roots.items()}
     document = anydoc.to_document(package.pack(parts), "docx")
@@ -73,9 +75,8 @@ class _Runs:
         was_raised = False
         before = ""
         for run in list(root.iter("{*}r")):
-            if self._hiding.of_run(run) not in (None, "0", "false", "off") or self._is_blacked_out(
-                run
-            ):
+            is_hidden = self._hiding.of_run(run) not in (None, "0", "false", "off")
+            if is_hidden or self._is_blacked_out(run):
                 # A field's start and end must stay paired.
                 run[:] = run.findall("{*}fldChar")
                 continue
@@ -119,9 +120,8 @@ class _Runs:
         before = next(run.itersiblings("{*}r", preceding=True), None)
         if before is None or not lift.isdecimal() or not int(lift):
             return False
-        return not self._position.of_run(before) and self._size.of_run(before) != self._size.of_run(
-            run
-        )
+        has_own_size = self._size.of_run(before) != self._size.of_run(run)
+        return has_own_size and not self._position.of_run(before)
 
 
 def _write_signs(run: Element) -> None:

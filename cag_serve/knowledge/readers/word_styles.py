@@ -14,6 +14,8 @@ class Setting:
         self._path = "/".join(f"{{*}}{name}" for name in path.split("/"))
         self._attribute = attribute
         self._by_style: dict[str, str] = {}
+        defaults = map(self._own, style_sheet.iterfind("{*}docDefaults/*"))
+        self.default = next(filter(None, defaults), None)
         styles = {value_of(style, "styleId"): style for style in style_sheet.iter("{*}style")}
         for id in styles:
             base = id

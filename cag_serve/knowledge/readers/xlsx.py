@@ -11,11 +11,7 @@ from lxml import etree
 
 from cag_serve.knowledge.readers import marks, package, symbols
 from cag_serve.knowledge.readers.allowance import Allowance
-from cag_serve.knowledge.readers.cells import (
-    POSITION_COST,
-    Cell,
-    cell_of,
-)
+from cag_serve.knowledge.readers.cells import POSITION_COST, Cell, cell_of
 from cag_serve.knowledge.readers.content import Content
 from cag_serve.knowledge.readers.number_formats import Number, displayed
 from cag_serve.knowledge.readers.package import Element, Parts, is_on

@@ -53,3 +53,10 @@ def test_a_stray_cell_takes_no_memory(little_memory):
 def test_a_small_archive_may_not_become_countless_chunks():
     with pytest.raises(Unreadable, match="expands"):
         readers.read(zipped({"a.txt": "# a\nb\n" * 100_000}), "a.zip")
+
+
+def test_a_script_in_the_current_folder_does_not_replace_a_library(tmp_path, monkeypatch):
+    (tmp_path / "html.py").write_text("raise SystemExit")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(confinement, "_idle", {})
+    assert readers.read(b"Shown", "a.rst").markdown == "Shown"

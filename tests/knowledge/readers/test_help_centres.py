@@ -35,6 +35,8 @@ TABS = {
     "by script": """<div class=tab><button onclick="show('a')">Gas</button>
         <button onclick="show('b')">Oil</button></div><div id=a>Turn the valve.</div>
         <div id=b style="display:none">Fill the tank.</div>""",
+    "a list in a box": """<div class=tabs><ul><li><a>Gas</a><li><a>Oil</a></ul></div>
+        <div><div>Turn the valve.</div><div hidden>Fill the tank.</div></div>""",
     "by class": """<div class=tabs-menu><span>Gas</span><span>Oil</span></div>
         <div class=tab>Turn the valve.</div><div class=tab hidden>Fill the tank.</div>""",
 }
@@ -53,6 +55,12 @@ def test_each_tab_is_read_under_its_own_label(page):
         "<button data-bs-target=#a>Pets?</button><p></p><div id=a hidden>Dogs only.</div>",
         "<button>Pets?</button><div hidden>Dogs only.</div>",
         "<div class=faq-question>Pets?</div><div hidden>Dogs only.</div>",
+        "<div id=accordion><h3>Pets?</h3><div hidden>Dogs only.</div></div>",
+        "<div class=faq-item><div>Pets?</div><div hidden>Dogs only.</div></div>",
+        "<span class=dropDownHead>Pets?</span><div hidden>Dogs only.</div>",
+        "<dl><dt><a href=#>Pets?</a><dd hidden>Dogs only.</dl>",
+        "<p @click='on = !on'>Pets?</p><div hidden>Dogs only.</div>",
+        "<span data-as=p>Pets?</span><span data-as=p>Dogs only.</span>",
         "<dl><dt><button aria-expanded=false>Pets?</button><dd hidden>Dogs only.</dl>",
         "<h3><button aria-controls=a>Pets?</button></h3><div id=a hidden>Dogs only.</div>",
         "<style>.a{display:none} :is(input):checked ~ .a{display:block}</style>"
@@ -73,6 +81,10 @@ def test_an_accordion_gives_its_answer(page):
         "<a href=#a>Old terms</a><div id=a hidden>secret</div>",
         "<button aria-controls=a>Open</button><div id=a hidden><p hidden>secret</p></div>",
         "<div class=question>Pets?</div><div class=question hidden>secret</div>",
+        "<div class=accordion><button>Pets?</button><p hidden>No.</p></div><p hidden>secret</p>",
+        "<div class=faq><details><summary>Pets?</summary>No.</details></div><p hidden>secret</p>",
+        "<div class=faq><h3>Pets?</h3><p hidden>secret</p><p>Dogs only.</p></div>",
+        "<div class=faq-answer><p>Dogs only.</p><p hidden>secret</p></div>",
         "<p>PIN <span style='color:#000; background:black'>secret</span>",
     ],
 )
@@ -105,6 +117,9 @@ LISTINGS = {
     "blocks": f"<pre>{''.join(f'<div class=token-line>{x}</div>' for x in _LINES)}</pre>",
     "styled lines": f"<pre>{''.join(f'<span class=line>{x}</span>' for x in _LINES)}</pre>",
     "a block among words": "<pre><b>if</b> <b>hot</b>:\n<div>    vent()</div>\n# done</pre>",
+    "an editor": "<div class=CodeMirror-code>"
+    + "".join(f"<div><div class=CodeMirror-gutter>1</div><pre>{x}</pre></div>" for x in _LINES)
+    + "</div>",
     "a copy button": f"<pre><button>Copy</button><code>{CODE}</code></pre>",
     "in a list": f"<ol><li>Run<blockquote><pre>{CODE}</pre></blockquote></ol>",
     "in a table": f"<table><tr><th>Job<th>Code<tr><td>Cool<td><pre>{CODE}</pre></table>",
@@ -226,6 +241,24 @@ Firing
         "# Kilns\n\nSee the limits and fire, under Firing.\n\n## Firing\n\n"
         f"Gas:\n```\n{CODE}\n```\n\nDeprecated since version 2.1"
     )
+
+
+def test_references_in_restructured_text_read_as_words():
+    text = """\
+See :ref:`cones`, :ref:`glaze-safety` and `the shop`_ [#]_.
+
+.. [#] Closed in May.
+
+.. _cones:
+
+.. csv-table:: Cone numbers
+
+   6, 1222
+"""
+    assert lines("a.rst", text)[:2] == [
+        "See Cone numbers, glaze safety and the shop [1].",
+        "[1] Closed in May.",
+    ]
 
 
 @pytest.mark.parametrize(

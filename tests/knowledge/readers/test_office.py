@@ -7,6 +7,7 @@ from docx.oxml.ns import nsdecls
 from openpyxl.styles import Font, PatternFill
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
+from pptx.util import Pt
 
 from cag_serve.knowledge import readers
 from cag_serve.knowledge.revisions import Revision
@@ -237,3 +238,52 @@ def test_a_filled_shape_covers_the_text_behind_it(is_filled):
     shape.fill.solid() if is_filled else shape.fill.background()
     text = " ".join(lines("a.pptx", saved(deck)))
     assert "Margins" in text and ("Forty percent" in text) != is_filled
+
+
+DEAL = ["Buyer: Ayr Mills", "Margin: forty percent", "Term: two years"]
+
+
+@pytest.mark.parametrize("holder", ["text box", "placeholder", "table"])
+@pytest.mark.parametrize("left, second", [(100, "[covered]"), (600, DEAL[1])])
+def test_a_bar_on_a_slide_covers_its_paragraph(holder, left, second):
+    deck = pptx.Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[1])
+    place = (Pt(40), Pt(144), Pt(400), Pt(90))
+    if holder == "table":
+        fill(slide.shapes.add_table(3, 1, *place).table, [[line] for line in DEAL])
+    elif holder == "text box":
+        slide.shapes.add_textbox(*place).text = "\n".join(DEAL)
+    else:
+        slide.placeholders[1].text = "\n".join(DEAL)
+    top = {"text box": 170, "placeholder": 184, "table": 178}[holder]
+    slide.shapes.add_shape(1, Pt(left), Pt(top), Pt(110), Pt(22))
+    read = [line.strip("*| ") for line in lines("a.pptx", saved(deck)) if "---" not in line]
+    assert read == [DEAL[0], second, DEAL[2]]
+
+
+BAR = f"""<w:drawing {nsdecls("w", "wp", "a")}
+xmlns:wps="http://schemas.microsoft.com/office/word/2010/wordprocessingShape">
+<wp:anchor behindDoc="0"><wp:positionH relativeFrom="column"><wp:posOffset>500000</wp:posOffset>
+</wp:positionH><wp:positionV relativeFrom="paragraph"><wp:posOffset>310000</wp:posOffset>
+</wp:positionV><wp:extent cx="900000" cy="200000"/><wp:wrapNone/><a:graphic><a:graphicData
+uri="http://schemas.microsoft.com/office/word/2010/wordprocessingShape"><wps:wsp>
+<wps:spPr><a:xfrm><a:off x="0" y="0"/><a:ext cx="900000" cy="200000"/></a:xfrm>
+<a:prstGeom prst="rect"/><a:solidFill><a:srgbClr val="000000"/></a:solidFill></wps:spPr>
+<wps:bodyPr/></wps:wsp></a:graphicData></a:graphic></wp:anchor></w:drawing>"""
+
+
+@pytest.mark.parametrize(
+    "old, new, second",
+    [
+        ("", "", "[covered]"),
+        ('behindDoc="0"', 'behindDoc="1"', DEAL[1]),
+        ("wrapNone", "wrapTopAndBottom", DEAL[1]),
+        ("solidFill", "noFill", DEAL[1]),
+        (">500000", ">4500000", DEAL[1]),
+    ],
+)
+def test_a_bar_in_word_covers_its_paragraph(old, new, second):
+    document = docx.Document()
+    first, *_ = map(document.add_paragraph, DEAL)
+    first.add_run()._r.append(parse_xml(BAR.replace(old, new)))
+    assert lines("a.docx", saved(document)) == [DEAL[0], second, DEAL[2]]

@@ -2,8 +2,10 @@ import io
 
 import pytest
 from PIL import Image
+from reportlab.lib.colors import black, transparent, white
 from reportlab.lib.enums import TA_JUSTIFY
 from reportlab.lib.styles import ParagraphStyle, getSampleStyleSheet
+from reportlab.pdfbase.pdfdoc import Annotation, PDFArray, PDFDictionary, PDFName
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Paragraph, SimpleDocTemplate, Table
 
@@ -77,6 +79,9 @@ def test_marks_stay_apart_and_links_keep_their_address():
         ("VN-", "58203", "VN-58203"),
         ("infor-", "mation", "information"),
         ("infor-", "mation(a.example)", "information(a.example)"),
+        ("pre-", "and post-war", "pre- and post-war"),
+        ("(re-", "quired)1", "(required)1"),
+        ("thous-", "and", "thousand"),
         ("under-", "stand", "understand"),
         ("Versiche-", "rung", "Versicherung"),
     ],
@@ -311,3 +316,38 @@ def test_a_link_that_wraps_gives_its_address_once():
     link = '<a href="https://example.com/f">the long<br/>form</a>'
     data = built(paragraph(f"Use {link} now"))
     assert lines("a.pdf", data) == ["Use the long", "form (https://example.com/f) now"]
+
+
+def marked(kind, **entries):
+    def mark(canvas):
+        annotation = Annotation()
+        annotation.Dict = lambda: PDFDictionary(
+            {"Subtype": PDFName(kind), "Rect": PDFArray([127, 697, 169, 711]), "F": 4}
+            | {name: PDFArray(value) for name, value in entries.items()}
+        )
+        canvas._addAnnotation(annotation)
+
+    return mark
+
+
+@pytest.mark.parametrize(
+    "cover, fill, is_read",
+    [
+        (black_box, None, False),
+        (black_box, white, True),  # the field is drawn over it
+        (marked("Square", IC=[0, 0, 0]), white, False),
+        (marked("Square", IC=[1, 1, 1]), None, False),
+        (marked("Square", C=[1, 0, 0]), white, True),
+        (marked("Redact"), white, False),
+        (lambda canvas: canvas.acroForm.textfield(x=125, y=695, fillColor=black), white, False),
+    ],
+)
+def test_a_covered_fields_value_is_not_read(cover, fill, is_read):
+    canvas = Canvas(io.BytesIO())
+    canvas.drawString(80, 700, "Code:")
+    colours = {"fillColor": fill or transparent, "textColor": black, "borderWidth": 0}
+    canvas.acroForm.textfield("jpg482", x=125, y=695, width=200, height=18, **colours)
+    canvas.acroForm.textfield("Ayr", x=125, y=600, height=18)
+    cover(canvas)
+    text = " ".join(lines("a.pdf", canvas.getpdfdata()))
+    assert "Ayr" in text and ("jpg482" in text) == is_read
