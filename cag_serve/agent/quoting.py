@@ -29,6 +29,7 @@ MULTILINGUAL_EXCESS = 2.0  # that reranker's logits for useless passages are thi
 CLOSE = 3.0  # a runner-up within this of the best is quoted too
 SHORT = 200  # characters; such a passage may only lead up to the next
 LONGEST = 2000  # characters, up to which a quotation takes those in
+LONGEST_PROCEDURE = 4000
 CHINESE_REFUSAL = "文档中没有这个问题的答案。"
 
 # Addresses and tags cost a reranker many tokens, and tell it little.
@@ -72,11 +73,13 @@ class Quoting:
             return []
         # A procedure's steps, and a table's rows, share one score.
         quoted = [best, *(c for c in found.chunks if found.scores[c] == found.scores[best])]
+        if sum(len(chunk.text) for chunk in quoted[1:]) > LONGEST_PROCEDURE:
+            quoted = [best]
         close = [chunk for chunk in others[:1] if relevance[chunk] > relevance[best] - CLOSE]
         page = self.corpus.chunks_of(best.document.id)
         next_door = [after for before, after in pairwise(page) if before is best]
         start_of_section = [chunk for chunk in page if chunk.heading == best.heading][:1]
-        for chunk in start_of_section + close + (next_door if len(best.text) < SHORT else []):
+        for chunk in close + start_of_section + (next_door if len(best.text) < SHORT else []):
             if sum(len(each.text) for each in {*quoted, chunk}) <= LONGEST:
                 quoted.append(chunk)
         return list({chunk.id: chunk for chunk in quoted}.values())

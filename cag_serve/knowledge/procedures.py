@@ -7,8 +7,9 @@ from cag_serve.knowledge.documents import Chunk
 
 LONGEST = 10_000  # bytes; more is a numbered list of topics
 
-# As in "2. Install", "Step 2" or "第2步". A dotted number is a chapter's or a version's.
-_STEP = re.compile(r"\D{0,12}(\d{1,2})(?!\.?\d)")
+# As in "2. Install", "Step 2" or "第2步". A dotted number is a chapter's or a version's, and a
+# question belongs to an FAQ.
+_STEP = re.compile(r"\D{0,12}(\d{1,2})(?!\.?\d|.*[?？]$)")
 _LIST_ITEM = re.compile(r"^\d{1,2}[.)] ", re.M)
 
 

@@ -3,11 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from posixpath import dirname
 
 from cag_serve.knowledge.documents import Document
 
 Number = tuple[int, ...]
+
+REMEMBERED = 16
 
 _NUMBER = re.compile(r"\d{1,9}(?:[.-]\d{1,9})*")
 _FOLDER = re.compile(r"(?:v|version[-_ ]?)(\d+(?:\.\d+)*)(?:\.x)?|(\d+(?:\.\d+)*\.(?:\d+|x))", re.I)
@@ -53,17 +56,24 @@ def other_editions(question: str, versioned: list[Document]) -> set[str]:
 
     Where it names none, those are the pages that a newer version has replaced.
     """
+    named = tuple(named_in(question, versioned))
+    bare = frozenset(() if named else map(_number, _NUMBER.findall(question)))
+    return _other_editions(tuple(versioned), named, bare)
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _other_editions(
+    versioned: tuple[Document, ...], named: tuple[Number, ...], bare: frozenset[Number]
+) -> set[str]:
     numbers = {document: _number(version_of(document)) for document in versioned}
     numbers = {document: number for document, number in numbers.items() if number}
-    named = named_in(question, versioned)
     wanted: set[Document] = set()
     for mention in named or [()]:
         fitting = [page for page, number in numbers.items() if _agree(number, mention)]
         fitting = fitting or [page for page, number in numbers.items() if number[0] == mention[0]]
         wanted |= _closest_editions({page: numbers[page] for page in fitting}, mention)
-    if not named:  # the 2 in "Vue 2" may be a version, so the model sees that one as well
-        bare = set(map(_number, _NUMBER.findall(question)))
-        wanted |= {page for page, number in numbers.items() if number[:1] in bare}
+    # The bare 2 in "Vue 2" may be a version, so the model sees that one as well.
+    wanted |= {page for page, number in numbers.items() if number[:1] in bare}
     return {page.id for page in numbers.keys() - wanted}
 
 

@@ -5,7 +5,9 @@ import re
 
 import pytest
 
+from cag_serve.knowledge.chunking import chunk
 from cag_serve.knowledge.documents import Document
+from cag_serve.knowledge.procedures import procedure_around
 from cag_serve.knowledge.versions import other_editions, version_of
 from tests.harness import Server, Upstream, last_message, scripted
 
@@ -80,6 +82,11 @@ def test_a_procedure_comes_whole_and_in_order_after_an_edit_too(library):
     edited = [STEPS[0], "Put on an apron.", *STEPS[2:]]
     library.call("PUT", "/cag/documents/care.md", {"text": procedure(edited)})
     assert steps_given() == edited
+
+
+def test_numbered_questions_are_no_procedure():
+    page = chunk(Document("faq", "FAQ"), "## 1. Why?\n\nSo.\n\n## 2. When?\n\nNow.")
+    assert procedure_around(page[0], page) == []
 
 
 def test_the_paragraph_next_door_comes_along(library):
