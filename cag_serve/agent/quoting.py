@@ -79,7 +79,7 @@ class Quoting:
         page = self.corpus.chunks_of(best.document.id)
         next_door = [after for before, after in pairwise(page) if before is best]
         start_of_section = [chunk for chunk in page if chunk.heading == best.heading][:1]
-        for chunk in close + start_of_section + (next_door if len(best.text) < SHORT else []):
+        for chunk in close + (next_door if len(best.text) < SHORT else []) + start_of_section:
             if sum(len(each.text) for each in {*quoted, chunk}) <= LONGEST:
                 quoted.append(chunk)
         return list({chunk.id: chunk for chunk in quoted}.values())

@@ -14,7 +14,6 @@ LONG_SECTION = 8 * CHUNK_BYTES  # from here on, a section is also cut at landmar
 BETWEEN_LANDMARKS = 5 * CHUNK_BYTES  # on average
 SHORTEST_CHUNK = CHUNK_BYTES // 4  # that a landmark ends
 TITLE_CHARACTERS = 300
-TITLE_WITHIN = 4000  # characters from the top
 
 _PARSER = MarkdownIt().disable("inline")
 # A line of prose or a row, before another. The parser is slow, and need not see it.
@@ -30,10 +29,6 @@ _WORD = re.compile(r"(?<=\s)")
 _CHARACTER = re.compile(r"(?<=.)")
 _BREAKS = (_FENCED, _PARAGRAPH, _SENTENCE, _LINE, _WORD, _CHARACTER)
 _TABLE = re.compile(rf"^(?P<head>(?=.*\|).+\n{_RULE})(?:(?=.*\|).+\n?)*+", re.M)
-
-
-def first_heading(markdown: str) -> str | None:
-    return next((path[0] for path, _ in _sections(markdown[:TITLE_WITHIN]) if path), None)
 
 
 def chunk(document: Document, markdown: str, has_pages: bool = False) -> list[Chunk]:
