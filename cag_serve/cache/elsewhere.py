@@ -65,7 +65,7 @@ class Elsewhere:
         }
         closest = min(apart, key=lambda wording: len(apart[wording]), default=live[0])
         parts = tuple(apart.get(closest, ()))
-        is_anothers = "system prompt" in parts and closest.user != lookup.user
+        is_anothers = closest.user != lookup.user
         is_private = is_anothers or not parts or not _SETTINGS.issuperset(parts)
         reason = f"{OTHER_SCOPE} ({', '.join(parts)})" if parts else OTHER_SCOPE
         return Refusal(closest, reason, parts, is_private)

@@ -11,6 +11,7 @@ from cag_serve.core.request import Request
 from cag_serve.entries.entry import Wording
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.documents import Access
 from cag_serve.matching.match import Candidate
 
 OTHER_VERSION = "its answer is about another version"
@@ -31,6 +32,8 @@ class Freshness:
         answer = await self.table.answers.get(wording)
         if answer is None:
             return "its answer could not be read"
+        if not all(map(self._still_stands, answer.grounding.openings)):
+            return "its answer was retired"
         cap = request.max_tokens
         if answer.calls and cap and cap < answer.usage.completion_tokens:
             return "its tool call is longer than max_tokens"
@@ -56,6 +59,8 @@ class Freshness:
             return "its answer expired"
         if wording.is_pinned and wording is not wording.entry.pinned:
             return "a source changed"
+        if request.collections is not None and self._has_left_its_collections(wording, request):
+            return "a source changed"
         if wording.status == "stale":
             # The notice that goes with a stale answer would break JSON.
             if request.wants_json or not self.coherency.may_serve_stale(wording):
@@ -64,6 +69,17 @@ class Freshness:
         if max_age is not None and now - wording.created >= max_age:
             return "its answer is older than max-age"
         return None
+
+    def _still_stands(self, wording_id: int) -> bool:
+        """An answer that was dropped, corrected or erased must not live on at the head of another."""
+        opening = self.table.wordings.get(wording_id)
+        return bool(opening and opening.status in ("live", "stale") and not opening.entry.pinned)
+
+    def _has_left_its_collections(self, wording: Wording, request: Request) -> bool:
+        """Pins, and answers that may be stale, outlast an edit that moves their page."""
+        access = Access(request.tenant, request.collections)
+        documents = filter(None, map(self.knowledge.corpus.documents.get, wording.chunks or ()))
+        return not all(access.allows(each.collection, each.tenants) for each in documents)
 
     async def doubt_on(self, candidate: Candidate, answer: Answer, lookup: Lookup) -> str | None:
         """Why an answer that was written for another question cannot go unchecked any more."""

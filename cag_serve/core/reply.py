@@ -35,6 +35,7 @@ class Grounding:
     trace: dict[str, Any] | None = None
     unstorable: str | None = None  # why the answer must not be stored
     written: int = 0  # the version of the knowledge that it was written from
+    openings: list[int] = field(default_factory=list)  # the wordings whose answers it begins with
 
     def __post_init__(self) -> None:
         if not self.answered and self.kind == "answer":  # as stored before there were kinds

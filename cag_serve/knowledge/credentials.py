@@ -16,7 +16,12 @@ _SECRET_FIELD = re.compile(
     r"[\"']?[ \t]{0,4}[:=][ \t]{0,4}[\"']?(?P<value>[^\s\"';]{1,4000}+)[\"']?(?=[;,]|$)",
     re.I | re.M,
 )
-_PLACEHOLDER = re.compile(r"^[<{\[]|^\$[{A-Z]|^https?:|\.\.\.|\*\*\*|xxx|your", re.I)
+# Keys that their issuers mark, so that they are known under any name.
+_MARKED_KEY = re.compile(
+    r"\b(?P<value>AKIA[A-Z0-9]{16}|AIza[\w-]{35}"
+    r"|(?:gh[pousr]_|github_pat_|glpat-|xox[abpr]-|[sr]k_live_|hf_|sk-)(?=[\w-]{0,99}\w{20})[\w-]{24,})"
+)
+_PLACEHOLDER = re.compile(r"^[<{\[]|^\$[{A-Z]|^https?:|\.\.\.|\*\*\*|xxx|your|example$", re.I)
 _ASSIGNMENT = re.compile(r"\s*(?:\[.*\]|#.*|(?:export )?[\w.\"-]+ ?[:=] ?\S*)\s*")
 _SCHEMA = re.compile(r"(?:^- |; )(?:openapi|swagger|\$schema): ", re.M)
 _NAMED_FOR_SECRETS = re.compile(r"credential|secret|password", re.I)
@@ -29,7 +34,8 @@ def holds_credentials(path: str, text: str) -> bool:
     is_data = format_of(path) in DATA_FORMATS and not _SCHEMA.search(text)
     if not is_data and not _is_mostly_assignments(text):
         return False
-    values = [m["value"] for form in (_SECRET_FIELD, _LOGIN_IN_A_URL) for m in form.finditer(text)]
+    forms = (_SECRET_FIELD, _LOGIN_IN_A_URL, _MARKED_KEY)
+    values = [found["value"] for form in forms for found in form.finditer(text)]
     values = [v for v in values if len(v) >= SHORTEST_SECRET and not _PLACEHOLDER.search(v)]
     if _NAMED_FOR_SECRETS.search(path.rpartition("/")[2]):
         return bool(values)

@@ -58,6 +58,7 @@ class Generator:
             outcome.cache = "partial"
             outcome.checked = True
             opening = lookup.partial.wording
+            outcome.grounding.openings = [*lookup.partial.answer.grounding.openings, opening.id]
             outcome.grounding.limit_lifetime(opening.deadline - self.admission.clock())
             if opening.is_pinned:  # a copy would outlive the pin's next correction
                 outcome.grounding.unstorable = "it begins with a pinned answer"

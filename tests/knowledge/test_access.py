@@ -236,6 +236,8 @@ def test_a_tenants_page_is_found_again_and_read_back(rag):
         ("credentials.json", {"user": "kim", "password": "marmalade"}, True),
         ("users.csv", "User name,Password\nkim,Tr0ub4dor\nlee,c0rrect!", True),
         ("env.txt", "# production\nHOST=db\nMAIL_API_KEY=q81Zr77bTk", True),
+        ("bots.json", {"deploy": "ghp_" + "a1B2c3" * 6}, True),
+        ("skus.csv", "Item,Code\nSkis,sk-alpine-2027-long-model-name-xl", False),
         ("faq.json", {"question": "Forgot it?", "password": "Choose Reset in the app"}, False),
         ("de.json", {"password": "Passwort", "max_tokens": 100000}, False),
         ("example.json", {"api_key": "<your key>", "token": "${TOKEN_2}"}, False),

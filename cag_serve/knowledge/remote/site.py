@@ -31,7 +31,8 @@ from cag_serve.settings.knowledge import Address
 MAX_PAGES = 10_000
 MAX_SITEMAPS = 1000
 MOVED_FOR_GOOD = (HTTPStatus.MOVED_PERMANENTLY, HTTPStatus.PERMANENT_REDIRECT)
-NOT_THERE = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
+# A page that is closed while its site answers has been taken from the public.
+NOT_THERE = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 Links = dict[URL, list[URL]]  # by page, since a page that has not changed is not sent again
 

@@ -181,7 +181,7 @@ async def test_links_are_followed_under_the_url(web, linked, mirror):
         ("mapped", "/one.xml", 503),
         ("mapped", "/one.xml", "<urlset><url>"),
         ("mapped", "/a", 500),
-        ("mapped", "/a", 403),
+        ("mapped", "/sitemap.xml", 403),
         ("mapped", "/a", redirect("/unlisted", 302)),
         ("linked", "/docs/", 503),
         ("linked", "/docs/", redirect("/login", 302)),
@@ -198,9 +198,10 @@ async def test_an_outage_is_named_and_deletes_nothing(request, web, mirror, sour
     assert len(opened.sources.skipped) == 1
 
 
-async def test_a_page_that_is_gone_is_deleted_though_another_fails(web, linked, mirror):
+@pytest.mark.parametrize("status", [410, 401, 403])
+async def test_a_page_that_is_gone_is_deleted_though_another_fails(web, linked, mirror, status):
     opened = await mirror(linked)
-    web.pages |= {"/docs/a": 500, "/docs/b": 410}
+    web.pages |= {"/docs/a": 500, "/docs/b": status}
     await poll(opened)
     assert set(web.paths(opened.texts())) == {"/docs/", "/docs/a"}
 
