@@ -47,7 +47,7 @@ async def main(folder):
     service, answers = await Service(Settings.from_args(given)).start(), real_answers(args.answers)
     for number, answer in enumerate(answers):
         lookup = service.finder.begin(Request.asking(f"Answer {number}?"))
-        await service.corrections.pin(lookup, answer, "as asked")
+        await service.operator.corrections.pin(lookup, answer, "as asked")
 
     for mode in ("replay", "logit_bias", "constrained"):
         counts, times = Counter(), {False: [], True: []}

@@ -55,7 +55,7 @@ def answer(log, url, out, price):
                     print(json.dumps(reply), file=written, flush=True)
                 done += len(wave)
             server.settle()
-            totals = server.run(server.service.statistics.totals())
+            totals = server.run(server.service.operator.statistics.totals())
             spent = {
                 "spent": totals.by_label("money_spent"),
                 "tokens": totals.by_label("tokens_spent"),

@@ -30,7 +30,7 @@ async def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         settings = Settings.from_args({"data_dir": folder, "knowledge": {"sources": []}})
         service = await Service(settings, AbsentEngine("none")).start()
-        await service.corrections.curate(service.finder.begin(REQUEST), ANSWER)
+        await service.operator.corrections.curate(service.finder.begin(REQUEST), ANSWER)
         for name, pace in PACES.items():
             times: dict[bool, list[float]] = {False: [], True: []}
             for is_on in [False, True] * ROUNDS:

@@ -64,7 +64,7 @@ class Replica:
         return create_app(self.service)
 
     async def check_health(self) -> None:
-        self.service.health.require_life()
+        self.service.operator.health.require_life()
 
     async def drain(self) -> None:
         await self.service.draining.run()

@@ -4,14 +4,7 @@ from fastapi import APIRouter
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
-from cag_serve.api.bodies import (
-    EraseBody,
-    FeedbackBody,
-    Limit,
-    Offset,
-    OfTenant,
-    read_body,
-)
+from cag_serve.api.bodies import EraseBody, FeedbackBody, Limit, Offset, OfTenant, read_body
 from cag_serve.api.render import json_response
 from cag_serve.core.ids import parse_id, serial_of
 from cag_serve.entries.review import ReviewQueue

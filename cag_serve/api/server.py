@@ -52,14 +52,27 @@ def create_app(service: Service) -> ASGIApp:
         changes.change_routes(service.knowledge, for_changes, service.library.sources.feed),
         search.search_routes(service.agent),
         entry_routes(
-            service.browser, service.corrections, service.finder, service.knowledge, routes
+            service.operator.browser,
+            service.operator.corrections,
+            service.finder,
+            service.knowledge,
+            routes,
         ),
-        edit_routes(service.corrections, service.undoing),
-        request_routes(service.requests, service.explanations, service.spot_checks, routes),
+        edit_routes(service.operator.corrections, service.operator.undoing),
+        request_routes(
+            service.operator.requests,
+            service.operator.explanations,
+            service.operator.spot_checks,
+            routes,
+        ),
         admin.oversight_routes(
-            service.comments, service.review, service.erasure, service.requests, service.statistics
+            service.operator.comments,
+            service.review,
+            service.operator.erasure,
+            service.operator.requests,
+            service.operator.statistics,
         ),
-        overview_routes(service.overview, service.fixes),
+        overview_routes(service.operator.overview, service.operator.fixes),
         key_routes(service.settings, service.keys, service.spending),
         page_routes(),
     ):
@@ -69,12 +82,14 @@ def create_app(service: Service) -> ASGIApp:
 
     @app.get("/health")
     async def health() -> Response:
-        return json_response(service.health.report())
+        return json_response(service.operator.health.report())
 
     @app.get("/metrics")
     async def prometheus() -> Response:
         return Response(
-            await metrics.exposition(service.statistics, service.table, service.load),
+            await metrics.exposition(
+                service.operator.statistics, service.table, service.operator.load
+            ),
             media_type=CONTENT_TYPE_PLAIN_0_0_4,
         )
 
@@ -83,7 +98,7 @@ def create_app(service: Service) -> ASGIApp:
     app.openapi = lambda: _specification(app)  # type: ignore[method-assign]
     handlers: dict[str, Any] = routes.handlers | messages.handlers
     gate = Gate(app, service, handlers)
-    service.load.limits |= {"requests": gate.places, "embeddings": embeddings.places}
+    service.operator.load.limits |= {"requests": gate.places, "embeddings": embeddings.places}
     return traced(PublicOrigins(gate, service.keys), handlers.keys())
 
 

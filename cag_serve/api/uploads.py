@@ -56,8 +56,8 @@ def _parameters(query: QueryParams) -> dict[str, Any]:
         raise ApiError(400, f"Unknown parameter {min(unknown)!r}. A document has {names}.")
     given: dict[str, Any] = {name: query[name] for name in query.keys() & _PARAMETERS}
     if "tenants" in given:
-        names = ",".join(query.getlist("tenants")).split(",")
-        given["tenants"] = [name.strip() for name in names if name.strip()]
+        tenants = ",".join(query.getlist("tenants")).split(",")
+        given["tenants"] = [name.strip() for name in tenants if name.strip()]
     return given
 
 

@@ -133,7 +133,7 @@ async def replay(
             tally.count(reply.outcome.cache, truth(row, served), reply.outcome.checked)
             await service.settle()
             advance()
-        statistics = await service.statistics.report()
+        statistics = await service.operator.statistics.report()
     tally.generations = engine.calls
     tally.checks = statistics["checker"]["checks"]
     return Replayed(tally, truth, statistics)

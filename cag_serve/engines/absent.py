@@ -3,9 +3,7 @@
 from collections.abc import AsyncGenerator
 
 from cag_serve.core.deltas import Delta
-from cag_serve.core.errors import (
-    ModelFailed,
-)
+from cag_serve.core.errors import ModelFailed
 from cag_serve.core.request import Request
 
 

@@ -6,9 +6,7 @@ from typing import Any
 
 import jsonschema_rs
 
-from cag_serve.core.errors import (
-    BadRequest,
-)
+from cag_serve.core.errors import BadRequest
 
 MAX_REFERENCES = 32  # each few can double the work
 _REFERENCE = re.compile(r'"\$(?:ref|dynamicRef|recursiveRef)": ')

@@ -44,7 +44,7 @@ class CagCache(BaseCache):
         self._submit(self._update(prompt, llm_string, return_val)).result()
 
     def clear(self, **kwargs: Any) -> None:
-        self._submit(self._service.erasure.erase(self._tenant, None)).result()
+        self._submit(self._service.operator.erasure.erase(self._tenant, None)).result()
 
     async def alookup(self, prompt: str, llm_string: str) -> RETURN_VAL_TYPE | None:
         return await asyncio.wrap_future(self._submit(self._lookup(prompt, llm_string)))

@@ -5,12 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import (
-    Executable,
-    Table,
-    func,
-    select,
-)
+from sqlalchemy import Executable, Table, func, select
 
 from cag_serve.core.workers import Pool
 from cag_serve.entries.entry import NEVER

@@ -5,37 +5,16 @@ from pathlib import Path
 from typing import Any, Self
 
 import yaml
-from pydantic import (
-    SecretStr,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import SecretStr, ValidationError, field_validator, model_validator
 
 from cag_serve.core.errors import StartError, describe
-from cag_serve.settings.access import (
-    AuthSettings,
-    Autoscaling,
-    Limits,
-)
+from cag_serve.settings.access import AuthSettings, Autoscaling, Limits
 from cag_serve.settings.agent import AgentSettings
-from cag_serve.settings.base import (
-    Count,
-    Section,
-)
-from cag_serve.settings.cache import (
-    CacheSettings,
-    FidelitySettings,
-)
+from cag_serve.settings.base import Count, Section
+from cag_serve.settings.cache import CacheSettings, FidelitySettings
 from cag_serve.settings.dashboard import DashboardSettings
-from cag_serve.settings.knowledge import (
-    KnowledgeSettings,
-)
-from cag_serve.settings.model import (
-    SMALL_MODELS_PRICES,
-    CheckerSettings,
-    ModelSettings,
-)
+from cag_serve.settings.knowledge import KnowledgeSettings
+from cag_serve.settings.model import SMALL_MODELS_PRICES, CheckerSettings, ModelSettings
 
 
 class Settings(Section):

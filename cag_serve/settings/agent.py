@@ -4,10 +4,7 @@ from operator import not_
 from pathlib import Path
 from typing import Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from cag_serve.settings.base import DAY, Count, Seconds, Section, Share, from_environment
 from cag_serve.settings.model import ModelSettings

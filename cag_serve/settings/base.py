@@ -4,11 +4,7 @@ import os
 import re
 from typing import Annotated
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-)
+from pydantic import BaseModel, ConfigDict, Field
 
 HOUR = 3600.0
 DAY = 24 * HOUR

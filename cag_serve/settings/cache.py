@@ -3,11 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, field_validator, model_validator
 
 from cag_serve.settings.base import DAY, HOUR, Count, Seconds, Section, Share
 from cag_serve.text.intent import Intent

@@ -32,7 +32,7 @@ def test_either_replica_ranks_what_both_have_seen(rag, docs, upstream):
     upstream.answer = quote_or_decline
 
     def fixes(tenant="a"):
-        leader.run(leader.service.notes.publish())
+        leader.run(leader.service.operator.notes.publish())
         listed = other.call("GET", f"/cag/fixes?tenant={tenant}")["data"]
         return [(fix["kind"], fix["subject"], fix["money"]) for fix in listed]
 

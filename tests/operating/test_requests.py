@@ -113,7 +113,7 @@ def test_no_store_and_erasure_leave_no_record(start):
 
 def test_records_are_bounded_and_a_busy_tenant_pushes_out_no_other(start, monkeypatch):
     server = start(recent_requests=6)
-    retention = server.service.retention
+    retention = server.service.operator.retention
     server.ask(QUESTION, key="acme")
     for _ in range(12):
         last = server.ask(QUESTION)

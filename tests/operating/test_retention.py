@@ -26,7 +26,7 @@ def rows(server, table):
 
 def age(server, days):
     server.skip(days * DAY)
-    server.run(server.service.retention.delete_the_old())
+    server.run(server.service.operator.retention.delete_the_old())
 
 
 def test_old_questions_go_from_every_table_and_pins_stay(serve, upstream):
@@ -67,7 +67,7 @@ def test_complaints_and_large_requests_stay_within_max_bytes(serve, database, re
         prompt = [{"role": "system", "content": f"规则{number}。" * 1500}]
         flag(server, server.ask(f"问题{number}。" * 200, before=prompt, key="loud"))
     server.run(server.service.recorder.save())
-    server.run(server.service.retention.trim_logs())
+    server.run(server.service.operator.retention.trim_logs())
     tables = (schema.answers, schema.requests, schema.reviews)
     assert sum(len(orjson.dumps(list(row))) for t in tables for row in rows(server, t)) < 200_000
     assert [item["tenant"] for item in review(server)] == ["loud", "quiet"]

@@ -56,7 +56,7 @@ def test_hits_edits_and_the_lease_do_not_wait_for_misses(rag, docs):
 def test_a_flood_gets_the_503s_itself_and_the_metrics_show_it(serve, upstream):
     server = serve(auth=AUTH, limits={"generations": 4})
     server.key = "root"
-    limits = server.service.load.limits
+    limits = server.service.operator.load.limits
 
     def ask(tenant, number):
         messages = [{"role": "user", "content": f"What is item {number}?"}]

@@ -99,7 +99,7 @@ class _Evaluation:
             if len(replies) >= min(FIRST_FEW, len(rows)):
                 self._require_a_grade(replies)
             advance(len(wave))
-        statistics = await self._service.statistics.report()
+        statistics = await self._service.operator.statistics.report()
         return Run(
             log=log,
             model=self._service.engine.name,
@@ -168,7 +168,7 @@ class _Evaluation:
             )
 
     async def _money(self) -> Money:
-        served = await self._service.statistics.totals()
+        served = await self._service.operator.statistics.totals()
         spent = served.by_label("money_spent")
         with_grading = Totals(await self._grading_counters.totals()).by_label("money_spent")
         grading = sum(with_grading.values()) - sum(spent.values())
