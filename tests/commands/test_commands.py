@@ -78,9 +78,8 @@ def test_the_shipped_configs_are_valid(config):
 
 def test_the_docs_name_every_setting():
     schema, page = Settings.model_json_schema(), (ROOT / "docs" / "settings.md").read_text()
-    names = {
-        name for section in [schema, *schema["$defs"].values()] for name in section["properties"]
-    }
+    sections = [schema, *schema["$defs"].values()]
+    names = {name for section in sections for name in section.get("properties", ())}
     assert {name for name in names if name not in page} == set()
 
 
