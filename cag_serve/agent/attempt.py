@@ -1,15 +1,18 @@
 """One question's work by plans: what was run for it, and what came of that."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from cag_serve.agent import unstorable
 from cag_serve.agent.evidence import Evidence
-from cag_serve.agent.plan import Plan
+from cag_serve.agent.plan import InvalidPlan, Plan
 from cag_serve.agent.results import Result
 from cag_serve.agent.slots import Slots
-from cag_serve.agent.tools import Tool
+from cag_serve.agent.tools import Tool, added_tools
+from cag_serve.core.errors import Failure
 from cag_serve.core.reply import Grounding
 from cag_serve.core.request import Request
 
@@ -21,9 +24,9 @@ class Attempt:
     request: Request
     slots: Slots
     tools: dict[str, Tool]
-    report: Callable[[str], None]
-    may_record: Callable[[], bool]  # its user may be erased while it runs
-    edition: str = ""  # the versions that the conversation names, for every search
+    edition: str  # the versions that the conversation names, for every search
+    report: Callable[[str], None] = lambda progress: None
+    may_record: Callable[[], bool] = lambda: False  # not under no-store, nor after an erasure
     origin: str = "direct"
     confidence: float | None = None  # in the plan, if it was reused
     results: list[Result] = field(default_factory=list)
@@ -32,15 +35,29 @@ class Attempt:
     notes: list[str] = field(default_factory=list)
     trouble: str | None = None  # the first reason why another try might do better
 
-    @property
-    def may_be_remembered(self) -> bool:
-        return self.request.controls.write and self.may_record()
-
     def note_trouble(self, reason: str | None) -> None:
         self.trouble = self.trouble or reason
 
     def can_repeat(self, plan: Plan) -> bool:
         return all(step.tool in self.tools and self.tools[step.tool].read_only for step in plan)
+
+    @asynccontextmanager
+    async def within_limits(self, seconds: float) -> AsyncIterator[None]:
+        """Leaves it with what it has, and with a note of why there is no more."""
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except TimeoutError:
+            self.notes.append("it ran out of time")
+            self.note_trouble(unstorable.OUT_OF_TIME)
+        except Failure as error:
+            self.notes.append(f"no usable plan: {error}")
+            self.note_trouble(unstorable.PLANNER_FAILED)
+        except InvalidPlan as error:
+            self.notes.append(f"no usable plan: {error}")
+            # Small models write such plans every time. Little is lost, unless a tool went unused.
+            if added_tools(self.tools):
+                self.note_trouble(unstorable.PLANNER_FAILED)
 
     def hand_over(self, evidence: Evidence, grounding: Grounding, now: float) -> None:
         evidence.tokens += self.planning_tokens

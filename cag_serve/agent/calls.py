@@ -3,26 +3,29 @@
 import asyncio
 import inspect
 import json
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
+from cachetools import LRUCache
 from jsonschema_rs import validate
 
-from cag_serve.agent import hops, unstorable
-from cag_serve.agent.actions import Actions
+from cag_serve.agent import actions, hops, unstorable
 from cag_serve.agent.attempt import Attempt
 from cag_serve.agent.plan import PLACEHOLDER, Plan, Step
-from cag_serve.agent.results import RememberedResults, Result, as_text
+from cag_serve.agent.results import Result, as_text
 from cag_serve.agent.tools import CALCULATOR, Caller, Tool
 from cag_serve.core.request import Request
-from cag_serve.core.workers import Workers
+from cag_serve.core.tasks import Tasks
+from cag_serve.core.workers import Pool
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access, Chunk
-from cag_serve.knowledge.retrieval import Retriever
+from cag_serve.knowledge.retrieval import Found, Retriever
+from cag_serve.knowledge.versions import in_edition
 
 RESULT_CHARACTERS = 4000
+REMEMBERED = 10_000  # results
 
 
 @dataclass(eq=False)
@@ -31,10 +34,11 @@ class Calls:
 
     knowledge: KnowledgeBase
     retriever: Retriever
-    actions: Actions
-    remembered: RememberedResults
+    pool: Pool
+    tasks: Tasks
+    timeout: float  # of a call that acts
     clock: Callable[[], float]
-    workers: Workers
+    remembered: LRUCache[Hashable, Result] = field(default_factory=lambda: LRUCache(REMEMBERED))
 
     async def search(self, step: Step, earlier: list[Chunk], attempt: Attempt) -> Result:
         """`earlier` is what the searches that this one builds on have found."""
@@ -43,19 +47,19 @@ class Calls:
         request = attempt.request
         access = _access(step, request)
         context = (request.question, *(chunk.id for chunk in earlier)) if earlier else ()
-        key = (
-            _key(step, attempt),
-            context,
-            attempt.edition,
-            access.collections,
-            self._last_change(access),
-        )
+        state = (attempt.edition, access.collections, self._last_change(access))
+        key = (_key(step, attempt), context, state)
         if known := self._recall(key, step, attempt):
             return known
         query = PLACEHOLDER.sub(" ", str(step.arguments["query"])).strip()
-        searches = await self.workers.for_misses.run(
-            hops.search, self.retriever, query, request.question, earlier, access, attempt.edition
-        )
+        question, edition = request.question, attempt.edition
+
+        def search() -> dict[str, Found]:
+            plain = in_edition(query or question, edition)
+            followed = hops.follow(self.retriever, question, query, earlier, access, edition)
+            return followed or {plain: self.retriever.search(plain, access)}
+
+        searches = await self.pool.run(search)
         return self._remember(key, Result(step, searches=searches), attempt)
 
     async def call(self, step: Step, plan: Plan, attempt: Attempt) -> Result:
@@ -75,7 +79,7 @@ class Calls:
         validate(tool.parameters, step.arguments, validate_formats=False, offline=True)
         run = partial(_run, tool, step, Caller(request.tenant, request.user))
         if not tool.read_only:
-            return await self.actions.once(request, plan, step, run)
+            return await actions.once(request, plan, step, lambda: self._begin(step, run))
         if not tool.cacheable:
             return Result(step, await run())
         key = _key(step, attempt)
@@ -86,12 +90,25 @@ class Calls:
             result.expires = self.clock() + tool.ttl
         return self._remember(key, result, attempt)
 
+    def _begin(self, step: Step, run: Callable[[], Awaitable[str]]) -> asyncio.Task[Result]:
+        async def outcome() -> Result:
+            try:
+                async with asyncio.timeout(self.timeout):
+                    return Result(step, await run())
+            except Exception as error:  # a user's tool can fail in any way
+                return Result.of_error(step, error)
+
+        return self.tasks.spawn(outcome())
+
     def _recall(self, key: Hashable, step: Step, attempt: Attempt) -> Result | None:
-        return None if attempt.request.controls.fresh_plan else self.remembered.get(key, step)
+        known = None if attempt.request.controls.fresh_plan else self.remembered.get(key)
+        if known is None or (known.expires is not None and known.expires <= self.clock()):
+            return None
+        return replace(known, step=step, cached=True)
 
     def _remember(self, key: Hashable, result: Result, attempt: Attempt) -> Result:
-        if attempt.may_be_remembered and not result.failure:
-            self.remembered.keep(key, result)
+        if attempt.may_record() and not result.failure:
+            self.remembered[key] = result
         return result
 
     def _last_change(self, access: Access) -> int:
@@ -103,12 +120,11 @@ class Calls:
 async def _run(tool: Tool, step: Step, caller: Caller) -> str:
     assert tool.run
     arguments = deepcopy(step.arguments)  # the tool may change its own copy
-    run: Callable[..., object] = tool.run
     output: object
     if inspect.iscoroutinefunction(tool.run):
-        output = run(arguments, caller)
+        output = tool.run(arguments, caller)
     else:
-        output = await asyncio.to_thread(run, arguments, caller)
+        output = await asyncio.to_thread(tool.run, arguments, caller)
     if inspect.isawaitable(output):
         output = await output
     return as_text(output, RESULT_CHARACTERS)

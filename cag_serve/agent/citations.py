@@ -22,11 +22,7 @@ def sources_of(chunks: Sequence[Chunk]) -> list[Source]:
     firsts: dict[str, Chunk] = {}
     for chunk in chunks:
         firsts.setdefault(chunk.document.id, chunk)
-    return list(map(source_of, firsts.values()))
-
-
-def source_of(chunk: Chunk) -> Source:
-    return place_of(chunk) | {"snippet": chunk.text}
+    return [place_of(chunk) | {"snippet": chunk.text} for chunk in firsts.values()]
 
 
 def place_of(chunk: Chunk) -> Source:

@@ -11,28 +11,15 @@ LEADS = 16  # names in each
 NAMED_BY_TITLE = 0.1  # added to the score of a document that is about the very name
 
 
-def search(
-    retriever: Retriever,
-    query: str,
-    question: str,
-    earlier: list[Chunk],
-    access: Access,
-    edition: str,
-) -> dict[str, Found]:
-    """What each search that was made found. With no earlier chunks there is one."""
-    plain = in_edition(query or question, edition)
-    followed = follow(retriever, query, question, earlier, access, edition)
-    return followed or {plain: retriever.search(plain, access)}
-
-
 def follow(
     retriever: Retriever,
-    query: str,
     question: str,
+    query: str,
     earlier: list[Chunk],
     access: Access,
     edition: str,
 ) -> dict[str, Found]:
+    """What each search that was made found."""
     searches: dict[str, Found] = {}
     for chunk in earlier[:FOLLOWED]:
         # The query says what to ask of each name; the question makes up for a vague one.

@@ -20,7 +20,7 @@ from cag_serve.settings.agent import McpServer
 log = logging.getLogger(__name__)
 
 
-class Connection:
+class McpConnection:
     """To one server. It is tested before each call, since a call is never sent twice."""
 
     def __init__(self, name: str, server: McpServer, tasks: Tasks) -> None:
@@ -83,7 +83,7 @@ class Connection:
 
 
 async def connect(name: str, server: McpServer, tasks: Tasks) -> dict[str, Tool]:
-    connection = Connection(name, server, tasks)
+    connection = McpConnection(name, server, tasks)
     try:
         offered = {tool.name: tool for tool in await connection.tools()}
     except Exception as error:
@@ -117,7 +117,7 @@ def _cause_of(error: BaseException) -> str:
     return str(error) or type(error).__name__
 
 
-def _tool(name: str, server: McpServer, connection: Connection, offered: types.Tool) -> Tool:
+def _tool(name: str, server: McpServer, connection: McpConnection, offered: types.Tool) -> Tool:
     async def run(arguments: dict[str, Any], caller: Caller) -> str:
         result = await connection.call(offered.name, arguments)
         if result.is_error:

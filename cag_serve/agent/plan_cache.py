@@ -1,45 +1,102 @@
 """Plans and learned templates that worked, kept for each tenant."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import orjson
 from sqlalchemy import Row, select
 
 from cag_serve.agent.attempt import Attempt
-from cag_serve.agent.kept_plan import KeptPlan, survives_storage, versions_for
-from cag_serve.agent.learning import LearnedTemplate, generalise
 from cag_serve.agent.plan import Plan, only_searches
 from cag_serve.agent.slots import Slots
+from cag_serve.agent.templates import LearnedTemplate, generalise
+from cag_serve.agent.tools import BUILT_IN, Tool
 from cag_serve.core.ids import is_erased, new_id
 from cag_serve.core.vectors import Vectors
-from cag_serve.core.workers import Workers
+from cag_serve.core.workers import Pool
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.store.schema import plans
 from cag_serve.store.store import Store, rows_with
 from cag_serve.store.vectors import VectorIndex
 from cag_serve.text.words import search_terms
 
+MIN_CONFIDENCE = 0.5
+
 MIN_COSINE = 0.88
 NEIGHBOURS = 5
 MAX_PLANS = 5000  # a tenant
 
 
+@dataclass(eq=False, slots=True)
+class KeptPlan:
+    id: int
+    tenant: str
+    user: str | None  # a pseudonym
+    created: float
+    question: str | None  # None for a template
+    template: LearnedTemplate
+    versions: dict[str, str]  # of the tools that it uses, and of those that the planner passed over
+    successes: int = 1
+    failures: int = 0
+    collections: list[str] | None = None  # that its request was held to
+
+    @classmethod
+    def from_row(cls, row: Row[Any]) -> "KeptPlan":
+        details = row.details | {"template": LearnedTemplate(**row.details["template"])}
+        return cls(row.id, row.tenant, row.user, row.created, **details)
+
+    @property
+    def confidence(self) -> float:
+        """The share of its uses that worked, by Laplace's rule of succession."""
+        return (self.successes + 1) / (self.successes + self.failures + 2)
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return {
+            "question": self.question,
+            "template": self.template.model_dump(),
+            "versions": self.versions,
+            "successes": self.successes,
+            "failures": self.failures,
+            "collections": self.collections,
+        }
+
+    def holds_with(self, tools: Mapping[str, Tool]) -> bool:
+        """Not if a tool has come, changed or begun to act since the planner chose."""
+        steps = self.template.steps
+        return (
+            self.confidence >= MIN_CONFIDENCE
+            and all(step.tool in tools and tools[step.tool].read_only for step in steps)
+            and self.versions == versions_for(steps, tools)
+        )
+
+
+def versions_for(plan: Plan, tools: Mapping[str, Tool]) -> dict[str, str]:
+    names = {step.tool for step in plan} | (tools.keys() - BUILT_IN.keys())
+    return {name: tools[name].version for name in names}
+
+
+def survives_storage(plan: Plan) -> bool:
+    """The database's JSON holds no integer beyond 64 bits, and no infinity."""
+    arguments = [step.arguments for step in plan]
+    try:
+        return bool(orjson.loads(orjson.dumps(arguments)) == arguments)
+    except orjson.JSONEncodeError:
+        return False
+
+
 class PlanCache:
     def __init__(
-        self,
-        store: Store,
-        embedder: Embedder,
-        ttl: float,
-        clock: Callable[[], float],
-        workers: Workers,
+        self, store: Store, embedder: Embedder, ttl: float, clock: Callable[[], float], pool: Pool
     ) -> None:
         self._store = store
         self._embedder = embedder
         self._ttl = ttl
         self._clock = clock
-        self._workers = workers
+        self._pool = pool
         self._kept: defaultdict[str, dict[int, KeptPlan]] = defaultdict(dict)
         self._questions: defaultdict[str, VectorIndex[KeptPlan]] = defaultdict(VectorIndex)
 
@@ -56,29 +113,24 @@ class PlanCache:
                 self._forget(of_tenant[id])
 
     def for_equal_question(self, attempt: Attempt) -> KeptPlan | None:
-        question = attempt.slots.question
-        equal = (kept for kept in self._of(attempt) if kept.question == question)
-        return next((kept for kept in equal if self._usable(kept, attempt)), None)
+        return next(self._for(attempt.slots.question, attempt), None)
 
     async def searches_for_similar_question(self, attempt: Attempt) -> KeptPlan | None:
         tenant = attempt.request.tenant
-        similar = await self._workers.for_misses.run(
+        similar = await self._pool.run(
             self._similar, self._questions[tenant], attempt.slots, tenant
         )
         return next((kept for kept in similar if self._usable(kept, attempt)), None)
 
     def templates(self, attempt: Attempt) -> list[KeptPlan]:
-        """Those that fit the question, the surest first."""
-        learned = (kept for kept in self._of(attempt) if kept.question is None)
-        usable = (kept for kept in learned if self._usable(kept, attempt))
-        fitting = (kept for kept in usable if kept.template.fill(attempt.slots))
-        return sorted(fitting, key=lambda kept: kept.confidence, reverse=True)
+        """The surest first."""
+        return sorted(self._for(None, attempt), key=lambda kept: kept.confidence, reverse=True)
 
     async def admit(self, plan: Plan, attempt: Attempt) -> None:
         slots = attempt.slots
         vector = await self._vector(slots.question, attempt.request.tenant)
         # Asked after the wait, so that no erasure can come between this and the writes.
-        if not attempt.may_be_remembered or not survives_storage(plan):
+        if not attempt.may_record() or not survives_storage(plan):
             return
         whole = LearnedTemplate(intent=slots.intent, steps=plan)
         self._add(slots.question, whole, vector, attempt)
@@ -98,8 +150,10 @@ class PlanCache:
             if is_erased(kept.user, user):
                 self._delete(kept)
 
-    def _of(self, attempt: Attempt) -> list[KeptPlan]:
-        return list(self._kept[attempt.request.tenant].values())
+    def _for(self, question: str | None, attempt: Attempt) -> Iterator[KeptPlan]:
+        """The usable plans for this very question, or for None the templates."""
+        plans = list(self._kept[attempt.request.tenant].values())
+        return (kept for kept in plans if kept.question == question and self._usable(kept, attempt))
 
     def _usable(self, kept: KeptPlan, attempt: Attempt) -> bool:
         is_recent = self._clock() - kept.created < self._ttl
@@ -132,8 +186,7 @@ class PlanCache:
         vector: Vectors | None,
         attempt: Attempt,
     ) -> None:
-        alike = (kept for kept in self._of(attempt) if kept.question == question)
-        if any(kept.template == template and self._usable(kept, attempt) for kept in alike):
+        if any(kept.template == template for kept in self._for(question, attempt)):
             return
         tenant = attempt.request.tenant
         user = attempt.request.pseudonyms
@@ -158,7 +211,7 @@ class PlanCache:
 
     async def _vector(self, question: str, tenant: str) -> Vectors:
         embed = partial(self._embedder.vector, question, tenant=tenant)
-        return await self._workers.for_misses.run(embed)
+        return await self._pool.run(embed)
 
     def _keep(self, kept: KeptPlan, vector: Vectors | None) -> None:
         if vector is not None:

@@ -1,24 +1,23 @@
 """Gathers a hard question's evidence by a plan: a cached one, a template's, or a new one."""
 
 import asyncio
-import json
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Hashable
+from dataclasses import replace
 from functools import partial
 
+from cachetools import TTLCache
+
 from cag_serve.agent import unstorable
-from cag_serve.agent.actions import Actions
 from cag_serve.agent.attempt import Attempt
-from cag_serve.agent.audits import PlanAudits
 from cag_serve.agent.calls import Calls
 from cag_serve.agent.evidence import Evidence
 from cag_serve.agent.executor import Executor
 from cag_serve.agent.fresh import FreshPlans
-from cag_serve.agent.limits import within_limits
 from cag_serve.agent.need import mentions, needs_a_plan
-from cag_serve.agent.plan_cache import PlanCache
+from cag_serve.agent.plan import Plan, checked
+from cag_serve.agent.plan_cache import KeptPlan, PlanCache
 from cag_serve.agent.planner import Planner
-from cag_serve.agent.results import RememberedResults
-from cag_serve.agent.reuse import PlanReuse
+from cag_serve.agent.reuse import find_plan
 from cag_serve.agent.slots import slots_of
 from cag_serve.agent.templates import LIBRARY, load_templates
 from cag_serve.agent.tools import BUILT_IN, SEARCH, added_tools, load_tools
@@ -36,10 +35,11 @@ from cag_serve.settings import Settings
 from cag_serve.store.counters import Counters
 from cag_serve.store.store import Store
 
+REMEMBERED_REPAIRS = 5000
+ENOUGH_FOUND = 0.5  # of what a fresh plan finds, for a reused one to pass its audit
+
 
 class Planning:
-    """Builds the parts that plan, and is the one way in to them."""
-
     def __init__(
         self,
         settings: Settings,
@@ -56,22 +56,21 @@ class Planning:
         self.settings = agent
         self.tasks = Tasks()
         self.tools = load_tools(agent.tools)
-        self.cache = PlanCache(store, embedder, agent.plan_ttl, clock, workers)
+        self.cache = PlanCache(store, embedder, agent.plan_ttl, clock, workers.for_misses)
         self._knowledge = knowledge
         self._counters = counters
         self._clock = clock
         self._templates = load_templates(agent.templates)
-        self._planner = Planner(engine, agent)
-        self._results = RememberedResults(clock)
-
-        actions = Actions(self.tasks, agent.timeout)
-        calls = Calls(knowledge, retriever, actions, self._results, clock, workers)
-        self._executor = Executor(engine, calls)
-        library = load_templates([LIBRARY])
-        self._reuse = PlanReuse(agent, self.cache, self._templates, library, self._executor)
-        self._fresh = FreshPlans(agent, self._planner, self._executor, self.cache, knowledge, clock)
-        prices = (agent.planner or settings.model).prices
-        self._audits = PlanAudits(agent, self._fresh, self.cache, prices, counters, self.tasks)
+        self._built_in = load_templates([LIBRARY])
+        self._prices = (agent.planner or settings.model).prices
+        self._audits_owed = 0.0
+        self._calls = Calls(
+            knowledge, retriever, workers.for_misses, self.tasks, agent.timeout, clock
+        )
+        self._executor = Executor(engine, self._calls)
+        repairs = TTLCache[Hashable, Plan](REMEMBERED_REPAIRS, agent.plan_ttl, clock)
+        planner = Planner(engine, agent)
+        self._fresh = FreshPlans(planner, self._executor, self.cache, knowledge.corpus, repairs)
         knowledge.on_invalidation.append(self._invalidated)
 
     @property
@@ -92,7 +91,7 @@ class Planning:
 
     async def close(self) -> None:
         if self.settings.planner:
-            await self._planner.engine.close()
+            await self._executor.engine.close()
 
     def is_needed(self, request: Request, evidence: Evidence) -> bool:
         if request.actions:  # an earlier try has acted, and the answer must say so
@@ -131,7 +130,7 @@ class Planning:
             tools.pop(SEARCH.name, None)
         may_record = partial(self._knowledge.may_record, request, evidence.version)
         slots = slots_of(request.question)
-        attempt = Attempt(request, slots, tools, report, may_record, evidence.edition)
+        attempt = Attempt(request, slots, tools, evidence.edition, report, may_record)
         # The planner still sees a tool that is withheld, so that its plan shows what is missing.
         acting = (tool for tool in tools.values() if not tool.read_only)
         if request.controls.unattended and any(mentions(request.question, t) for t in acting):
@@ -139,21 +138,58 @@ class Planning:
         return attempt
 
     async def _work(self, attempt: Attempt) -> None:
-        async with within_limits(attempt, self.settings.timeout):
+        async with attempt.within_limits(self.settings.timeout):
             if actions := attempt.request.actions:
                 # Its searches are made again, since a change to the documents caused this try.
                 attempt.origin = "generated"
                 await self._executor.run(actions[0].plan, attempt)
-            elif reused := await self._reuse.run(attempt):
-                if reused.kept:
-                    self._audits.sample(attempt, reused.kept)
-            else:
+            elif not await self._reuse(attempt):
                 await self._fresh.run(attempt)
+
+    async def _reuse(self, attempt: Attempt) -> bool:
+        """False if no plan fits, or if the one that did began badly."""
+        if not self.settings.plan_cache or attempt.request.controls.fresh_plan:
+            return False
+        reused = await find_plan(attempt, self.cache, self._templates, self._built_in)
+        if not reused:
+            return False
+        plan = checked(reused.plan, attempt.tools, self.settings.max_steps)
+        attempt.origin = reused.origin
+        results = await self._executor.run(plan, attempt, give_up_early=True)
+        if reused.kept:
+            self.cache.note(reused.kept, worked=not any(result.failure for result in results))
+        if results[0].failure:
+            attempt.notes.append("a reused plan's first result was poor")
+            attempt.results.clear()
+            return False
+        if reused.kept:
+            attempt.confidence = reused.kept.confidence
+            self._audits_owed += self.settings.audit_rate if attempt.may_record() else 0
+            if self._audits_owed >= 1:
+                self._audits_owed -= 1
+                self.tasks.spawn(self._audit(attempt, reused.kept))
+        return True
+
+    async def _audit(self, reused: Attempt, kept: KeptPlan) -> None:
+        """Checks a reused plan against a fresh one."""
+        controls = replace(reused.request.controls, unattended=True, fresh_plan=True, write=False)
+        request = replace(reused.request, controls=controls, actions=[])
+        fresh = Attempt(request, reused.slots, reused.tools, reused.edition)
+        async with fresh.within_limits(self.settings.timeout):
+            await self._fresh.run(fresh)
+        tokens, tenant = fresh.planning_tokens, request.tenant
+        self._counters.add("tokens_spent", "audit", amount=tokens, tenant=tenant)
+        self._counters.add("money_spent", "audit", amount=self._prices.of(tokens, 0), tenant=tenant)
+        worked = [result for result in fresh.results if not result.failure]
+        if wanted := {result.chunks[0].id if result.chunks else result.text for result in worked}:
+            found = {chunk.id for result in reused.results for chunk in result.chunks}
+            found |= {result.text for result in reused.results}
+            self.cache.note(kept, worked=len(wanted & found) / len(wanted) >= ENOUGH_FOUND)
 
     async def _invalidated(self, order: Invalidation) -> None:
         if order.kind in ("all", "erase"):
-            self._results.clear()
-            self._fresh.forget_repairs()
-        if order.kind == "erase":
-            tenant, user = json.loads(order.value)
+            self._calls.remembered.clear()
+            self._fresh.repairs.clear()
+        tenant, user = order.erased
+        if tenant is not None:
             self.cache.erase(tenant, user)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, pairwise
 
-from cag_serve.agent import searching, synthesis
+from cag_serve.agent import gathering, synthesis
 from cag_serve.agent.evidence import Evidence
 from cag_serve.core.deltas import Delta, Usage
 from cag_serve.core.request import Request, text_of
@@ -136,7 +136,7 @@ class Quoting:
         return float(first([pair])[0, -1])
 
     def _refusal(self, request: Request) -> str:
-        question = searching.main_query(request)
+        question = gathering.main_query(request)
         own = self.settings.refusal
         text = synthesis.refusals(self.settings)[0]
         if not isinstance(own, str):

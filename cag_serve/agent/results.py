@@ -1,11 +1,8 @@
-"""What a step gave, and the memory of results that may be given again."""
+"""What a step gave."""
 
 import json
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
-
-from cachetools import LRUCache
 
 from cag_serve.agent import unstorable
 from cag_serve.agent.plan import Step
@@ -13,7 +10,6 @@ from cag_serve.knowledge.documents import Chunk
 from cag_serve.knowledge.retrieval import Found
 
 ERROR_CHARACTERS = 200
-REMEMBERED = 10_000  # results
 STORABLE_INTEGERS = range(-(2**63), 2**63)
 
 
@@ -57,24 +53,6 @@ class Result:
             "cached": self.cached,
             "failure": self.failure,
         }
-
-
-class RememberedResults:
-    def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock = clock
-        self._results: LRUCache[Hashable, Result] = LRUCache(REMEMBERED)
-
-    def get(self, key: Hashable, step: Step) -> Result | None:
-        known = self._results.get(key)
-        if known is None or (known.expires is not None and known.expires <= self._clock()):
-            return None
-        return replace(known, step=step, cached=True)
-
-    def keep(self, key: Hashable, result: Result) -> None:
-        self._results[key] = result
-
-    def clear(self) -> None:
-        self._results.clear()
 
 
 def as_text(output: object, characters: int) -> str:

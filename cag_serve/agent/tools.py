@@ -1,12 +1,28 @@
 """The tools that a plan may call."""
 
+import ast
+import math
+import operator
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Any
 
-from cag_serve.agent.calculator import evaluate
 from cag_serve.core.errors import StartError
+
+LONGEST = 200  # characters of an expression
+
+_OPERATORS: dict[type, Callable[..., float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: math.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
 
 ENTRY_POINTS = "cag_serve.tools"
 
@@ -49,7 +65,23 @@ def one_text(name: str) -> dict[str, Any]:
 
 
 def calculate(arguments: dict[str, Any], caller: Caller) -> str:
-    return evaluate(arguments["expression"])
+    """In floats, so that no expression can take long."""
+    expression = arguments["expression"].strip().replace("^", "**")
+    if len(expression) > LONGEST:
+        raise ValueError(f"the expression is longer than {LONGEST} characters")
+    value = _value(ast.parse(expression, mode="eval").body)
+    return f"{value:.15g}"  # the digits that a float gets right
+
+
+def _value(node: ast.expr) -> float:
+    match node:
+        case ast.Constant(value=int() | float() as number):
+            return float(number)
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            return _OPERATORS[type(op)](_value(left), _value(right))
+        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+            return _OPERATORS[type(op)](_value(operand))
+    raise ValueError("only numbers and + - * / // % ** are allowed")
 
 
 _PURE: dict[str, Any] = {"read_only": True, "caller_independent": True, "ttl": None}

@@ -3,6 +3,8 @@
 import hashlib
 from dataclasses import dataclass
 
+from cag_serve.core.request import Request
+
 CHUNK_ID_LENGTH = 20
 REMOTE_MARK = "://"  # in an id; no path within a folder has two slashes in a row
 
@@ -56,6 +58,10 @@ class Access:
 
     tenant: str
     collections: tuple[str, ...] | None = None
+
+    @classmethod
+    def of(cls, request: Request) -> "Access":
+        return cls(request.tenant, request.collections)
 
     def allows(self, collection: str, tenants: tuple[str, ...] | None) -> bool:
         is_reader = tenants is None or self.tenant in tenants

@@ -30,7 +30,3 @@ def odds_of(language: str, text: str) -> float:
         return 1.0
     chances: dict[str, float] = dict(_identifier().rank(_plain(text)))
     return chances[language] / max(chances.values())
-
-
-def is_written_in(language: str, text: str) -> bool:
-    return odds_of(language, text) >= MIN_ODDS

@@ -2,12 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from cag_serve.agent.kept_plan import KeptPlan, versions_for
-from cag_serve.agent.learning import LearnedTemplate, generalise
 from cag_serve.agent.need import may_need_a_tool
 from cag_serve.agent.plan import Step
+from cag_serve.agent.plan_cache import KeptPlan, versions_for
 from cag_serve.agent.slots import slots_of
-from cag_serve.agent.templates import Template
+from cag_serve.agent.templates import LearnedTemplate, Template, generalise
 from cag_serve.agent.tools import BUILT_IN, Tool, one_text
 
 STOCK = Tool("stock", "Counts an item.", one_text("item"), lambda *_: "7", read_only=True)
