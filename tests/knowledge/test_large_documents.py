@@ -57,7 +57,7 @@ async def test_an_edited_cell_keeps_the_other_chunks_and_their_vectors(
     assert {chunk.id for chunk in opened.corpus.vectors_of(chunks.values())} == before & set(chunks)
     [seventh] = opened.corpus.by_words(["item7"], ANYONE, 5)
     assert (seventh.version > version) == is_slow_to_read  # answers of the gap must see it as new
-    assert found_meanwhile == ([[], {}] if is_slow_to_read else [])
+    assert found_meanwhile == ([{}, {}] if is_slow_to_read else [])
 
 
 async def test_new_vectors_do_not_have_their_document_read_again(library, write, monkeypatch):
