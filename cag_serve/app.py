@@ -15,14 +15,13 @@ import ray
 from ray import serve
 from threadpoolctl import threadpool_limits
 
-from cag_serve.api.network import require_keys_beyond_loopback
 from cag_serve.core import extras
 from cag_serve.core.errors import StartError
 from cag_serve.core.heap import return_freed_memory
 from cag_serve.core.progress import show_progress
 from cag_serve.core.shares import OVERDRAFT
 from cag_serve.settings import Settings, read_config
-from cag_serve.settings.access import Autoscaling
+from cag_serve.settings.access import Autoscaling, require_keys_beyond_loopback
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +83,7 @@ async def _return_freed_memory() -> None:
 
 def build(args: dict[str, Any]) -> serve.Application:
     settings = Settings.from_args(args)
-    require_keys_beyond_loopback(_listening_host(), settings)
+    require_keys_beyond_loopback(_listening_host(), settings.auth)
     return Replica.options(  # type: ignore[attr-defined]
         **_scaling(settings.replicas),
         ray_actor_options={

@@ -1,11 +1,14 @@
 """An answer as a row of blocks, which is how Responses and Anthropic's Messages both show it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cag_serve.api import sealing
+from cag_serve.api.render import comment
 from cag_serve.core.deltas import Choice, Delta, Usage, assemble
+from cag_serve.core.reply import Reply
 from cag_serve.engines.upstream.messages import thinking_in
 
 Kind = Literal["reasoning", "text", "refusal", "sealed", "call"]  # sealed: for the model alone
@@ -22,7 +25,7 @@ class Block:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class BlockStep:
     action: Literal["open", "grow", "close"]
     block: Block
     text: str = ""
@@ -41,7 +44,25 @@ class Blocks:
         self._deltas: list[Delta] = []
         self._thinking: dict[int, dict[str, Any]] = {}  # by place, until that is reached
 
-    def add(self, delta: Delta) -> Iterator[Step]:
+    def read(self, reply: Reply) -> None:
+        """A whole answer, when nobody watches the steps."""
+        for delta in reply.ready:
+            list(self._add(delta))
+        list(self._end())
+
+    async def stream(
+        self, reply: Reply, events_of: Callable[[BlockStep], Iterator[bytes]]
+    ) -> AsyncGenerator[bytes, None]:
+        async with aclosing(reply.deltas()) as deltas:
+            async for delta in deltas:
+                if delta.progress:
+                    yield comment(delta.progress)
+                for step in self._add(delta):
+                    yield b"".join(events_of(step))
+        for step in self._end():
+            yield b"".join(events_of(step))
+
+    def _add(self, delta: Delta) -> Iterator[BlockStep]:
         self._deltas.append(delta)
         if delta.index:  # neither format has room for a second choice
             return
@@ -63,7 +84,7 @@ class Blocks:
                     yield from self._open(kind, {})
                 yield self._grow(text)
 
-    def end(self) -> Iterator[Step]:
+    def _end(self) -> Iterator[BlockStep]:
         choices, self.usage = assemble(self._deltas)
         self.choice = choices[0]
         if text := next((block for block in self.all if block.kind == "text"), None):
@@ -76,25 +97,19 @@ class Blocks:
             yield self._grow(call.get("function", {}).get("arguments") or "{}")
         yield from self._think(up_to=max(self._thinking, default=0))
         if self.all:
-            yield Step("close", self.all[-1])
-
-    def read(self, deltas: Iterable[Delta]) -> None:
-        """A whole answer, when nobody watches the steps."""
-        for delta in deltas:
-            list(self.add(delta))
-        list(self.end())
+            yield BlockStep("close", self.all[-1])
 
     def _signed(self, fields: dict[str, Any]) -> dict[int, dict[str, Any]]:
         return thinking_in(fields) if self._with_signatures else {}
 
-    def _sign(self) -> Iterator[Step]:
+    def _sign(self) -> Iterator[BlockStep]:
         """Ends the reasoning that has been arriving, or gives the thinking that is due."""
         last = self.all[-1] if self.all else None
         if last and last.kind == "reasoning" and not last.signature:
             last.signature = self._thinking.pop(min(self._thinking)).get("signature", "")
         yield from self._think()
 
-    def _think(self, up_to: int = 0) -> Iterator[Step]:
+    def _think(self, up_to: int = 0) -> Iterator[BlockStep]:
         while self._thinking and min(self._thinking) <= max(up_to, len(self.all)):
             thinking = self._thinking.pop(min(self._thinking))
             if "data" in thinking:
@@ -104,12 +119,12 @@ class Blocks:
                 yield self._grow(thinking["thinking"])
                 self.all[-1].signature = thinking["signature"]
 
-    def _open(self, kind: Kind, call: dict[str, Any], text: str = "") -> Iterator[Step]:
+    def _open(self, kind: Kind, call: dict[str, Any], text: str = "") -> Iterator[BlockStep]:
         if self.all:
-            yield Step("close", self.all[-1])
+            yield BlockStep("close", self.all[-1])
         self.all.append(Block(kind, len(self.all), text, call))
-        yield Step("open", self.all[-1])
+        yield BlockStep("open", self.all[-1])
 
-    def _grow(self, text: str) -> Step:
+    def _grow(self, text: str) -> BlockStep:
         self.all[-1].text += text
-        return Step("grow", self.all[-1], text)
+        return BlockStep("grow", self.all[-1], text)

@@ -4,11 +4,17 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
 from fastapi import Query
-from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, model_validator
-from starlette.requests import Request as Http
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    ValidationError,
+    model_validator,
+)
 
-from cag_serve.api import wire
-from cag_serve.api.network import origin_of
 from cag_serve.operating.homes import Width
 from cag_serve.settings.access import Money
 from cag_serve.settings.base import Tenant
@@ -17,10 +23,24 @@ Text = Annotated[str, Field(min_length=1)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 OfTenant = Annotated[Tenant | None, Query()]
-Origin = Annotated[str, Field(max_length=300), AfterValidator(origin_of)]
 Moment = Annotated[
     datetime, Field(strict=False), AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC))
 ]
+
+
+def origin_of(address: str) -> str:
+    """As a browser writes it in `Origin`."""
+    refusal = ValueError("give a scheme and a host, as https://example.com, with no path or *")
+    try:
+        url = HttpUrl(address)
+    except ValidationError:
+        raise refusal from None
+    if url.path != "/" or url.query or url.fragment or url.username or "*" in address:
+        raise refusal
+    return str(url).removesuffix("/")
+
+
+Origin = Annotated[str, Field(max_length=300), AfterValidator(origin_of)]
 
 
 class Closed(BaseModel):
@@ -132,23 +152,3 @@ class ExplainBody(AskingBody):
 class CuratedBody(AskingBody, PinningBody):
     answer: Text
     preview: bool = Field(default=False, description="Says whom it would reach, and pins nothing.")
-
-
-BODIES: dict[str, type[BaseModel]] = {
-    "/cag/documents/{id}": DocumentBody,
-    "/cag/invalidate": InvalidateBody,
-    "/cag/search": SearchBody,
-    "/cag/questions": QuestionsBody,
-    "/cag/feedback": FeedbackBody,
-    "/cag/keys": KeyBody,
-    "/cag/entries": CuratedBody,
-    "/cag/entries/{id}": CorrectionBody,
-    "/cag/entries/{id}/preview": PreviewBody,
-    "/cag/erase": EraseBody,
-    "/cag/explain": ExplainBody,
-    "/cag/spot-checks/{id}": VerdictBody,
-}
-
-
-async def read_body(http: Http, model: type[wire.B]) -> wire.B:
-    return wire.validate(model, wire.parse_json(await http.body()))

@@ -8,11 +8,10 @@ from starlette.datastructures import Headers
 from starlette.requests import Request as Http
 
 from cag_serve.api.errors import ApiError
-from cag_serve.api.network import is_loopback
 from cag_serve.core.budgets import Budget
 from cag_serve.core.request import Request
 from cag_serve.serving.keys import PREFIXES, Keys, hashed
-from cag_serve.settings.access import AuthSettings
+from cag_serve.settings.access import AuthSettings, is_loopback
 
 _ADDED_BY_A_PROXY = re.compile(r"via|cdn-loop|.*forwarded.*|.*-ip|x-(original|envoy)-.*")
 

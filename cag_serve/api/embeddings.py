@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from cag_serve.api import wire
-from cag_serve.api.errors import ApiError
-from cag_serve.core.errors import Overloaded
+from cag_serve.api.payloads import validate
+from cag_serve.core.errors import BadRequest, Overloaded
 from cag_serve.core.shares import Shares
 from cag_serve.core.vectors import Vectors
 from cag_serve.core.workers import Pool
@@ -47,8 +47,8 @@ class Embeddings:
     async def create(self, given: dict[str, Any]) -> dict[str, Any]:
         items = given.get("input")
         if isinstance(items, list) and any(type(item) in (int, list) for item in items):
-            raise ApiError(400, _TOKEN_IDS, param="input")
-        body = wire.validate(wire.EmbeddingBody, given)
+            raise BadRequest(_TOKEN_IDS, param="input")
+        body = validate(wire.EmbeddingBody, given)
         texts = [body.input] if isinstance(body.input, str) else body.input
         inputs: list[list[Passage]] = []
         with self._in_line(len(texts)):
@@ -57,11 +57,11 @@ class Embeddings:
         passages = [passage for each in inputs for passage in each]
         if len(passages) > MAX_WAITING:
             message = f"The inputs make more than {MAX_WAITING} passages. Send fewer at once."
-            raise ApiError(400, message, param="input")
+            raise BadRequest(message, param="input")
         embedded = iter(await self._embed_all([passage.text for passage in passages]))
         vectors: list[Any] = [_mean(each, list(islice(embedded, len(each)))) for each in inputs]
         if body.dimensions not in (None, width := len(vectors[0])):
-            raise ApiError(400, f"{self.name} gives {width} dimensions.", param="dimensions")
+            raise BadRequest(f"{self.name} gives {width} dimensions.", param="dimensions")
         if body.encoding_format == "base64":
             vectors = [base64.b64encode(vector.tobytes()).decode() for vector in vectors]
         data = [{"object": "embedding", "index": i, "embedding": v} for i, v in enumerate(vectors)]
@@ -83,7 +83,7 @@ class Embeddings:
             counts = [encoder.count_tokens(text) for text in texts]
             if max(counts) <= MAX_TOKENS:
                 return [self._split(text, count) for text, count in zip(texts, counts)]
-        raise ApiError(400, f"Each input must hold 1 to {MAX_TOKENS} tokens.", param="input")
+        raise BadRequest(f"Each input must hold 1 to {MAX_TOKENS} tokens.", param="input")
 
     def _split(self, text: str, tokens: int) -> list[Passage]:
         """Halves `text`, at a space if one is near, until the embedder reads all of each part."""

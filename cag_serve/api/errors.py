@@ -1,10 +1,13 @@
 """Failures as HTTP errors, in OpenAI's shape and in Anthropic's."""
 
 import logging
-from collections.abc import Container
 from typing import Any
 
+from starlette.responses import Response
+
+from cag_serve.api.payloads import json_response
 from cag_serve.core import errors
+from cag_serve.core.errors import Failure, UpstreamRefused
 
 log = logging.getLogger(__name__)
 
@@ -13,6 +16,7 @@ _STATUSES: dict[type[errors.Failure], int] = {
     errors.BadRequest: 400,
     errors.NotFound: 404,
     errors.Conflict: 409,
+    errors.TooLarge: 413,
     errors.OverBudget: 429,
     errors.NotCached: 504,
     errors.Unavailable: 503,
@@ -28,72 +32,59 @@ _ANTHROPIC_TYPES = _TYPES | {
     504: "timeout_error",
     529: "overloaded_error",
 }
+MESSAGES_PATH = "/v1/messages"  # Anthropic's
 
 
-class ApiError(Exception):
-    def __init__(
-        self,
-        status: int,
-        message: str,
-        *,
-        code: str | None = None,
-        param: str | None = None,
-        type: str | None = None,
-        retry_after: str | None = None,
-    ) -> None:
-        super().__init__(message)
+class ApiError(Failure):
+    """A refusal whose status no other failure has."""
+
+    def __init__(self, status: int, message: str, **details: Any) -> None:
+        super().__init__(message, **details)
         self.status = status
-        self.retry_after = retry_after
-        self.may_be_retried = True
-        self.headers: dict[str, str] = {}
-        kind = type or _TYPES.get(
-            status, "server_error" if status >= 500 else "invalid_request_error"
-        )
-        self.body: dict[str, Any] = {
-            "error": {"message": message, "type": kind, "param": param, "code": code}
-        }
-
-    @property
-    def anthropic_body(self) -> dict[str, Any]:
-        usual = "api_error" if self.status >= 500 else "invalid_request_error"
-        kind = _ANTHROPIC_TYPES.get(self.status, usual)
-        error: dict[str, Any] = {"type": kind, "message": str(self)}
-        if code := self.body["error"]["code"]:
-            error["details"] = {"error_code": code}
-        return {"type": "error", "error": error}
 
 
-def refuse_a_wrong_base_url(path: str, routes: Container[str]) -> None:
-    for meant in (f"/v1{path}", path.removeprefix("/v1")):
-        if meant != path and meant in routes:
-            raise ApiError(
-                404,
-                f"The route is {meant}, not {path}. The base URL ends in /v1 for OpenAI's "
-                "clients, and before it for Anthropic's.",
-            )
-
-
-def as_api_error(error: Exception) -> ApiError:
-    if isinstance(error, ApiError):
+def as_failure(error: Exception) -> Failure:
+    if isinstance(error, Failure):
         return error
-    if not isinstance(error, errors.Failure):
-        log.error("A request failed", exc_info=error)
-        kind = type(error).__name__
-        return ApiError(500, f"The server failed ({kind}); its log has the details.")
-    if isinstance(error, errors.UpstreamRefused):
-        status = error.upstream_status
-    else:
-        status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    shaped = ApiError(
-        status,
-        str(error),
-        code=error.code,
-        param=error.param,
-        type=getattr(error, "type", None),
-        retry_after=error.retry_after,
-    )
-    shaped.may_be_retried = error.may_be_retried
-    if isinstance(error, errors.UpstreamRefused):
-        shaped.body["error"] |= error.extra
-        shaped.headers = error.headers
-    return shaped
+    log.error("A request failed", exc_info=error)
+    return ApiError(500, f"The server failed ({type(error).__name__}); its log has the details.")
+
+
+def status_of(failure: Failure) -> int:
+    if isinstance(failure, ApiError):
+        return failure.status
+    if isinstance(failure, UpstreamRefused):
+        return failure.upstream_status
+    return next(status for kind, status in _STATUSES.items() if isinstance(failure, kind))
+
+
+def openai_error(failure: Failure) -> dict[str, Any]:
+    status = status_of(failure)
+    kind = _TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
+    error = {"message": str(failure), "type": kind, "param": failure.param, "code": failure.code}
+    if isinstance(failure, UpstreamRefused):
+        error |= {"type": failure.type or kind} | failure.extra
+    return {"error": error}
+
+
+def anthropic_error(failure: Failure) -> dict[str, Any]:
+    status = status_of(failure)
+    kind = _ANTHROPIC_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
+    details = {"details": {"error_code": failure.code}} if failure.code else {}
+    return {"type": "error", "error": {"type": kind, "message": str(failure), **details}}
+
+
+def error_response(error: Exception, path: str) -> Response:
+    failure = as_failure(error)
+    status = status_of(failure)
+    headers = dict(failure.headers) if isinstance(failure, UpstreamRefused) else {}
+    if failure.retry_after:
+        headers["Retry-After"] = failure.retry_after
+    if status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    if not failure.may_be_retried:
+        headers["X-Should-Retry"] = "false"
+    if failure.code == errors.NotCached.code:
+        headers |= {"Cache-Status": "cag; fwd=miss", "X-Should-Retry": "false"}
+    shape = anthropic_error if path.startswith(MESSAGES_PATH) else openai_error
+    return json_response(shape(failure), status, headers)

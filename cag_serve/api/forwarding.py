@@ -7,18 +7,19 @@ from functools import partial
 from typing import Any
 
 import orjson
-from fastapi import APIRouter
 from starlette.requests import Request as Http
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from cag_serve.api import rights, wire
 from cag_serve.api.errors import ApiError
-from cag_serve.api.generations import count_generations
+from cag_serve.api.gate import Visit
+from cag_serve.api.payloads import parse_json, validate
 from cag_serve.api.render import cag_object
 from cag_serve.core.cache_control import directives_of
-from cag_serve.core.errors import NotCached
+from cag_serve.core.errors import BadRequest, NotCached, NotFound
 from cag_serve.core.reply import Grounding, Outcome
+from cag_serve.core.request import without
 from cag_serve.engines.base import Forwarder, RawResponse
 from cag_serve.engines.metered import MEDIA_ROUTES
 from cag_serve.engines.upstream.end_users import with_tenants_ids
@@ -39,7 +40,6 @@ STATELESS = {
 }
 PASSED_THROUGH = "it passed through to the upstream"
 NO_SUCH_ROUTE = (404, 405, 501)
-_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 _LAST_EVENTS = (b'"message_delta"', b'"response.completed"', b'"response.incomplete"')
 
 
@@ -48,12 +48,10 @@ class Forwarding:
         self._upstream = upstream
         self._settings = settings
         self._counters = counters
-        self.router = APIRouter(include_in_schema=False)
-        self.router.add_api_route("/v1/{route:path}", self.forward, methods=_METHODS)
 
     async def forward(self, http: Http) -> Response:
         body = await http.body()
-        if http.scope["caller"].admin:
+        if Visit.of(http).caller.admin:
             return _Relay(await self._send(http, body))
         if http.method != "POST" or _route_of(http) not in STATELESS:
             raise ApiError(
@@ -64,8 +62,8 @@ class Forwarding:
         if http.headers.get("content-type", "").startswith("multipart/form-data"):
             self._require_allowed(http, await _form_of(http))
             return _Relay(await self._send(http, body))
-        given = wire.parse_json(body)
-        wire.validate(wire.Open, given)
+        given = parse_json(body)
+        validate(wire.Open, given)
         self._require_allowed(http, given)
         return _Relay(await self._send_json(http, given))
 
@@ -76,31 +74,29 @@ class Forwarding:
 
         `why` goes into a completion's `cag` object.
         """
-        if not http.scope["caller"].admin:
+        caller = Visit.of(http).caller
+        if not caller.admin:
             rights.require_own(given, self._settings)
         if "only-if-cached" in directives_of(",".join(http.headers.getlist("cache-control"))):
             raise NotCached(f"Not in the cache: {why}")
-        count_generations(http, given)
-        response = await self._send_json(http, {k: v for k, v in given.items() if k != "cag"})
+        Visit.of(http).count_generations(given)
+        response = await self._send_json(http, without(given, "cag"))
         if response.status in unless:
             response.close()
             return None
         if why and response.status < 300:
-            self._count_as_a_bypass(http.scope["caller"].tenant)
+            self._counters.add("requests", "bypass", "unknown", tenant=caller.tenant)
+            self._counters.add("misses", PASSED_THROUGH, tenant=caller.tenant)
             cag = cag_object(Outcome("bypass", Grounding())) | {"reason": why}
             response = replace(response, body=_described(response, cag))
         return _Relay(response)
 
-    def _count_as_a_bypass(self, tenant: str) -> None:
-        self._counters.add("requests", "bypass", "unknown", tenant=tenant)
-        self._counters.add("misses", PASSED_THROUGH, tenant=tenant)
-
     def _close_and_count(self, response: RawResponse, route: str, tenant: str) -> None:
         response.close()
         if not route.startswith(MEDIA_ROUTES) and (usage := response.usage()).total:
-            count = partial(self._counters.add, tenant=tenant)
-            count("tokens_forwarded", amount=usage.total)
-            count("money_forwarded", amount=self._settings.prices.paid_for(usage))
+            cost = self._settings.prices.paid_for(usage)
+            self._counters.add("tokens_forwarded", amount=usage.total, tenant=tenant)
+            self._counters.add("money_forwarded", amount=cost, tenant=tenant)
 
     def _require_allowed(self, http: Http, fields: dict[str, Any]) -> None:
         allowed = [str(self._settings.name), *self._settings.others]
@@ -111,15 +107,15 @@ class Forwarding:
                 f"A tenant's key must name one of these models: {', '.join(allowed)}. "
                 "The operator can list more in model.others."
             )
-            raise ApiError(404, message, code="model_not_found", param="model")
+            raise NotFound(message, code="model_not_found", param="model")
         rights.require_own(fields, self._settings)
         prompt = fields.get("prompt")
-        count_generations(http, fields, len(prompt) if isinstance(prompt, list) else 1)
+        Visit.of(http).count_generations(fields, len(prompt) if isinstance(prompt, list) else 1)
 
     async def _send_json(self, http: Http, given: dict[str, Any]) -> RawResponse:
         """Written anew, so that the upstream reads just what was checked."""
         if self._settings.is_personal:
-            given = with_tenants_ids(given, http.scope["caller"].tenant)
+            given = with_tenants_ids(given, Visit.of(http).caller.tenant)
         return await self._send(http, orjson.dumps(given), {"content-type": "application/json"})
 
     async def _send(
@@ -127,13 +123,13 @@ class Forwarding:
     ) -> RawResponse:
         headers = dict(http.headers) | (own or {})
         query = http.scope["query_string"].decode("latin-1")
-        if not http.scope["caller"].admin:
+        if not Visit.of(http).caller.admin:
             query = ""  # some servers read fields from it
             headers.pop("idempotency-key", None)  # it could replay another tenant's response
             headers.pop("content-encoding", None)
         route = _route_of(http)
         response = await self._upstream.forward(http.method, route, query, body, headers)
-        close = partial(self._close_and_count, response, route, http.scope["caller"].tenant)
+        close = partial(self._close_and_count, response, route, Visit.of(http).caller.tenant)
         return replace(response, close=close)
 
 
@@ -150,10 +146,10 @@ async def _form_of(http: Http) -> dict[str, Any]:
         for written, value in form.multi_items():
             name, bracket, key = written.partition("[")
             if name in fields or (name in listed and not bracket):
-                raise ApiError(400, f"The form gives {name[:100]!r} twice.")
+                raise BadRequest(f"The form gives {name[:100]!r} twice.")
             if not isinstance(value, str):
                 if name not in ("file", "image"):
-                    raise ApiError(400, "A form's upload must be named `file` or `image`.")
+                    raise BadRequest("A form's upload must be named `file` or `image`.")
             elif bracket:
                 listed.setdefault(name, []).append({key.removesuffix("]"): value})
             else:

@@ -1,9 +1,9 @@
 """What every request passes first: its key, its origin, its rate and its size."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 from standardwebhooks import Webhook, WebhookVerificationError
 from starlette.requests import ClientDisconnect
@@ -13,11 +13,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cag_serve.api import pages, public
 from cag_serve.api.callers import Caller, Callers
-from cag_serve.api.errors import ApiError, as_api_error, refuse_a_wrong_base_url
-from cag_serve.api.rates import Rates
-from cag_serve.api.render import error_response
+from cag_serve.api.errors import ApiError, error_response
+from cag_serve.api.rates import Rates, generations_in
 from cag_serve.core.budgets import key_budget
-from cag_serve.core.errors import Overloaded
+from cag_serve.core.errors import NotFound, Overloaded, TooLarge
 from cag_serve.core.request import Request
 from cag_serve.core.shares import Shares, working_for
 from cag_serve.service import Service
@@ -28,16 +27,28 @@ SIGNED_PATH = "/cag/changes"  # Debezium's sink can sign what it sends, but cann
 Handler = Callable[[Http], Awaitable[Response]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Visit:
-    """What is left to enforce once a route has read the body."""
+    """Who asks, and what is left to enforce once a route has read the body."""
 
     caller: Caller
     public_rules: public.PublicRules
+    rates: Rates
+    per_minute: int | None = None  # the tenant's rate; an admin's routes have none
+
+    @staticmethod
+    def of(http: Http) -> "Visit":
+        visit: Visit = http.scope["visit"]
+        return visit
 
     def confine(self, request: Request) -> Request:
         request = self.caller.within_its_collections(request)
         return self.public_rules.plain(request) if self.caller.is_public else request
+
+    def count_generations(self, fields: dict[str, Any], prompts: int = 1) -> None:
+        total = generations_in(fields, prompts)
+        if total > 1 and self.per_minute:
+            self.rates.take_generations(self.caller.tenant, self.per_minute, total)
 
 
 class Gate:
@@ -77,8 +88,7 @@ class Gate:
         except ClientDisconnect:
             return
         except Exception as error:
-            refusal = error_response(as_api_error(error), scope["path"])
-            return await refusal(scope, receive, send)
+            return await error_response(error, scope["path"])(scope, receive, send)
         await respond(scope, http.receive, send)
 
     async def _admit(self, scope: Scope, receive: Receive, held: ExitStack) -> Receive:
@@ -88,10 +98,9 @@ class Gate:
         if path in OPEN_PATHS:
             return receive
         if path not in self._direct:
-            refuse_a_wrong_base_url(path, self._direct)
+            _refuse_a_wrong_base_url(path, self._direct)
         caller = await self._callers.identify(http)
-        scope["caller"] = caller
-        scope["visit"] = Visit(caller, self._public)
+        scope["visit"] = Visit(caller, self._public, self._rates)
         if path.startswith("/v1/") or path in TENANTS_PATHS:
             most = self._admit_tenant(caller, http, held)
         elif caller.admin:
@@ -113,10 +122,9 @@ class Gate:
         held.callback(key_budget.reset, key_budget.set(caller.budget))
         if not held.enter_context(self.places.place()):
             raise Overloaded(f"{limits.requests} requests are under way already.")
-        rate = its_own.requests_per_minute
-        if rate:
+        if rate := its_own.requests_per_minute:
             self._rates.take(caller.tenant, rate)
-        http.scope["count_generations"] = partial(self._rates.take_generations, caller.tenant, rate)
+            Visit.of(http).per_minute = rate
         return most
 
     async def _admit_signed(self, scope: Scope, receive: Receive) -> Receive:
@@ -141,9 +149,8 @@ class Gate:
 def _limited(receive: Receive, most: int, declared: str) -> Receive:
     def check(size: int) -> None:
         if size > most:
-            raise ApiError(
-                413, f"The body is larger than the limit of {most} bytes.", code="request_too_large"
-            )
+            message = f"The body is larger than the limit of {most} bytes."
+            raise TooLarge(message, code="request_too_large")
 
     check(int(declared) if declared.isdecimal() else 0)
     received = 0
@@ -156,3 +163,12 @@ def _limited(receive: Receive, most: int, declared: str) -> Receive:
         return message
 
     return limited
+
+
+def _refuse_a_wrong_base_url(path: str, routes: Container[str]) -> None:
+    for meant in (f"/v1{path}", path.removeprefix("/v1")):
+        if meant != path and meant in routes:
+            raise NotFound(
+                f"The route is {meant}, not {path}. The base URL ends in /v1 for OpenAI's "
+                "clients, and before it for Anthropic's.",
+            )

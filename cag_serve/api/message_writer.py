@@ -6,9 +6,9 @@ from typing import Any
 
 import orjson
 
-from cag_serve.api.blocks import Block, Blocks, Step
-from cag_serve.api.errors import as_api_error
-from cag_serve.api.render import cag_object, comment, completion_id, event, usage_detail
+from cag_serve.api.blocks import Block, Blocks, BlockStep
+from cag_serve.api.errors import anthropic_error, as_failure
+from cag_serve.api.render import cag_object, completion_id, event, usage_detail
 from cag_serve.core.deltas import Usage
 from cag_serve.core.errors import ModelFailed
 from cag_serve.core.reply import Reply
@@ -29,30 +29,20 @@ class MessageWriter:
         self._blocks = Blocks(show_thinking, with_signatures=True)
 
     def whole(self) -> dict[str, Any]:
-        self._blocks.read(self._reply.ready)
+        self._blocks.read(self._reply)
         content = [self._content(block) for block in self._blocks.all]
         return self._message() | {"content": content} | self._ending()
 
     async def events(self) -> AsyncGenerator[bytes, None]:
         yield _event("message_start", message=self._message())
         try:
-            async with aclosing(self._reply.deltas()) as deltas:
-                async for delta in deltas:
-                    if delta.progress:
-                        yield comment(delta.progress)
-                    for piece in self._events_of(self._blocks.add(delta)):
-                        yield piece
-            for piece in self._events_of(self._blocks.end()):
-                yield piece
+            async with aclosing(self._blocks.stream(self._reply, self._events_of)) as events:
+                async for each in events:
+                    yield each
         except Exception as error:
-            yield event(as_api_error(error).anthropic_body, "error")
+            yield event(anthropic_error(as_failure(error)), "error")
             return
-        yield _event(
-            "message_delta",
-            delta=self._ending(),
-            usage=_usage(self._blocks.usage),
-            cag=cag_object(self._reply.outcome),
-        )
+        yield _event("message_delta", delta=self._ending(), **self._accounts())
         yield _event("message_stop")
 
     def _message(self) -> dict[str, Any]:
@@ -64,28 +54,28 @@ class MessageWriter:
             "content": [],
             "stop_reason": None,
             "stop_sequence": None,
-            "usage": _usage(self._blocks.usage),
-            "cag": cag_object(self._reply.outcome),
-        }
+        } | self._accounts()
 
-    def _events_of(self, steps: Iterator[Step]) -> Iterator[bytes]:
-        for step in steps:
-            block = step.block
-            if step.action == "open":
-                content = self._content(block)
-                yield _event("content_block_start", index=block.index, content_block=content)
-            elif step.action == "close":
-                if block.signature:
-                    signed = {"type": "signature_delta", "signature": block.signature}
-                    yield _event("content_block_delta", index=block.index, delta=signed)
-                yield _event("content_block_stop", index=block.index)
-            else:
-                kind, field = _DELTAS[block.kind]
-                text = step.text
-                if block.kind == "call":
-                    text = orjson.dumps(self._input(block)).decode()
-                delta = {"type": kind, field: text}
-                yield _event("content_block_delta", index=block.index, delta=delta)
+    def _accounts(self) -> dict[str, Any]:
+        return {"usage": _usage(self._blocks.usage), "cag": cag_object(self._reply.outcome)}
+
+    def _events_of(self, step: BlockStep) -> Iterator[bytes]:
+        block = step.block
+        if step.action == "open":
+            content = self._content(block)
+            yield _event("content_block_start", index=block.index, content_block=content)
+        elif step.action == "close":
+            if block.signature:
+                signed = {"type": "signature_delta", "signature": block.signature}
+                yield _event("content_block_delta", index=block.index, delta=signed)
+            yield _event("content_block_stop", index=block.index)
+        else:
+            kind, field = _DELTAS[block.kind]
+            text = step.text
+            if block.kind == "call":
+                text = orjson.dumps(self._input(block)).decode()
+            delta = {"type": kind, field: text}
+            yield _event("content_block_delta", index=block.index, delta=delta)
 
     def _content(self, block: Block) -> dict[str, Any]:
         if block.kind == "reasoning":

@@ -6,10 +6,10 @@ from typing import Any, Literal
 from pydantic import Field
 
 from cag_serve.api import sealing
-from cag_serve.api.errors import ApiError
 from cag_serve.api.wire import CagOptions, Named, Open, Untranslatable, plain
+from cag_serve.core.errors import BadRequest
 from cag_serve.core.prompt_caching import mark_of, unmarked, unmarked_messages
-from cag_serve.core.request import Message
+from cag_serve.core.request import Message, without
 from cag_serve.engines.upstream.messages import (
     THINKING_BLOCKS,
     TOOL_CHOICES,
@@ -65,11 +65,11 @@ def as_chat(body: MessagesBody, given: dict[str, Any], native: bool = False) -> 
     """
     if given.get("thread"):  # on this code, Anthropic's clients send the whole conversation
         message = "This server keeps no threads. Send the whole conversation."
-        raise ApiError(400, message, code="thread_unsupported_request", param="thread")
+        raise BadRequest(message, code="thread_unsupported_request", param="thread")
     if name := next((name for name in _NOT_IN_CHAT if given.get(name)), None):
         raise Untranslatable(name, name)
     left_out = _TRANSLATED | _DROPPED | (set() if native else _ONLY_NATIVE)
-    chat = {name: value for name, value in given.items() if name not in left_out}
+    chat = without(given, *left_out)
     turns = [Turn(role="system", content=body.system)] if body.system else []
     try:
         _require_no_compaction(chat.get("context_management") or {})
@@ -79,18 +79,13 @@ def as_chat(body: MessagesBody, given: dict[str, Any], native: bool = False) -> 
         chat |= _tool_choice(body.tool_choice) if body.tool_choice else {}
         chat |= _output(body.output_config or {}, native)
     except (LookupError, TypeError, AttributeError) as error:
-        raise ApiError(400, f"A content block, tool or format is incomplete: {error}") from None
+        raise BadRequest(f"A content block, tool or format is incomplete: {error}") from None
     return chat | {
         "stop": body.stop_sequences,
         "user": body.metadata and body.metadata.user_id,
         "thinking": body.thinking if native or body.wants_thinking else None,
         "service_tier": "default" if given.get("service_tier") == "standard_only" else None,
     }
-
-
-def as_passed_through(given: dict[str, Any]) -> dict[str, Any]:
-    """Diagnostics compare a request with an earlier message, which may be one of ours."""
-    return {name: value for name, value in given.items() if name != "diagnostics"}
 
 
 def _require_no_compaction(management: dict[str, Any]) -> None:
@@ -184,7 +179,7 @@ def _tool_choice(choice: dict[str, Any]) -> dict[str, Any]:
 
 def _output(config: dict[str, Any], native: bool) -> dict[str, Any]:
     fields = {"reasoning_effort": config["effort"]} if config.get("effort") else {}
-    rest = {name: value for name, value in config.items() if name not in ("effort", "format")}
+    rest = without(config, "effort", "format")
     if native and rest:
         fields["output_config"] = rest
     if form := config.get("format"):

@@ -1,9 +1,8 @@
 """The statistics as Prometheus text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from prometheus_client import generate_latest
 from prometheus_client.core import (
@@ -14,7 +13,6 @@ from prometheus_client.core import (
 )
 
 from cag_serve.core.errors import DatabaseDown
-from cag_serve.entries.table import EntryTable
 from cag_serve.operating.load import Load
 from cag_serve.operating.statistics import Statistics, Totals
 from cag_serve.store.counters import BUCKETS
@@ -53,86 +51,79 @@ LOADS = {
 }
 
 
-async def exposition(statistics: Statistics, table: EntryTable, load: Load) -> bytes:
+class _Collected(NamedTuple):
+    metrics: Iterable[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.metrics
+
+
+async def exposition(statistics: Statistics) -> bytes:
     """The counters are in the database. While that is away, the load is all that is known."""
-    text = generate_latest(_Load(load))
+    load = statistics.load
+    metrics = list(_of_this_replica(load))
     await load.count_losses()
     if load.changes.is_current:
         with suppress(DatabaseDown):
             totals = await statistics.totals()
-            has_checker = statistics.checker_standing()["working"]
-            snapshot = _Snapshot(totals, statistics.measured_error(), table, has_checker)
-            text += generate_latest(snapshot)
-    return text
+            metrics += [*_counted(totals), *_gauges(statistics, totals)]
+    return generate_latest(_Collected(metrics))
 
 
-@dataclass(frozen=True)
-class _Load:
-    load: Load
-
-    def collect(self) -> Iterator[Metric]:
-        meaning = "Whether the replica is in step with the database."
-        yield GaugeMetricFamily("cag_lease", meaning, self.load.changes.is_current)
-        for family, counts in self.load.report().items():
-            meaning, label = LOADS[family]
-            gauge = GaugeMetricFamily(f"cag_{family}", meaning, labels=[label])
-            for name, count in counts.items():
-                gauge.add_metric([name], count)
-            yield gauge
+def _of_this_replica(load: Load) -> Iterator[Metric]:
+    meaning = "Whether the replica is in step with the database."
+    yield GaugeMetricFamily("cag_lease", meaning, load.changes.is_current)
+    for family, counts in load.report().items():
+        meaning, label = LOADS[family]
+        gauge = GaugeMetricFamily(f"cag_{family}", meaning, labels=[label])
+        for name, count in counts.items():
+            gauge.add_metric([name], count)
+        yield gauge
 
 
-@dataclass(frozen=True)
-class _Snapshot:
-    totals: Totals
-    error: dict[str, Any]
-    table: EntryTable
-    has_checker: bool
+def _counted(totals: Totals) -> Iterator[Metric]:
+    for family, (meaning, labels) in COUNTERS.items():
+        counter = CounterMetricFamily(f"cag_{family}", meaning, labels=labels)
+        samples = {name[1:]: value for name, value in totals.values.items() if name[0] == family}
+        for values, total in (samples or ({} if labels else {(): 0})).items():
+            counter.add_metric(values, total)
+        yield counter
 
-    def collect(self) -> Iterator[Metric]:
-        for family, (meaning, labels) in COUNTERS.items():
-            counter = CounterMetricFamily(f"cag_{family}", meaning, labels=labels)
-            samples = {
-                name[1:]: value for name, value in self.totals.values.items() if name[0] == family
-            }
-            for values, total in (samples or ({} if labels else {(): 0})).items():
-                counter.add_metric(values, total)
-            yield counter
+    stages = HistogramMetricFamily("cag_stage_seconds", "Time by stage.", labels=["stage"])
+    for stage, seconds in totals.by_label("seconds").items():
+        buckets = zip([*map(str, BUCKETS), "+Inf"], totals.cumulative_buckets(stage))
+        stages.add_metric([stage], list(buckets), seconds)
+    yield stages
 
-        stages = HistogramMetricFamily("cag_stage_seconds", "Time by stage.", labels=["stage"])
-        for stage, seconds in self.totals.by_label("seconds").items():
-            buckets = zip([*map(str, BUCKETS), "+Inf"], self.totals.cumulative_buckets(stage))
-            stages.add_metric([stage], list(buckets), seconds)
-        yield stages
 
-        error = self.error
-        fresh = error["fresh_answers"]
-        table = self.table
-        gauges = {
-            "tokens_saved": (
-                "Tokens saved, net of checks, audits and refreshes.",
-                self.totals.net_saving("tokens"),
-            ),
-            "money_saved": (
-                "Money saved, net of checks, audits and refreshes.",
-                self.totals.net_saving("money"),
-            ),
-            "error_rate": ("Audited semantic hits that were wrong.", error["rate"] or 0),
-            "error_rate_low": ("Its 95% interval's low end.", error["interval"][0]),
-            "error_rate_high": ("Its 95% interval's high end.", error["interval"][1]),
-            "incomplete_rate": (
-                "Those that were right but incomplete.",
-                _share(error, "incomplete"),
-            ),
-            "fresh_error_rate": ("Graded fresh answers that were wrong.", _share(fresh, "wrong")),
-            "fresh_incomplete_rate": ("Those that were incomplete.", _share(fresh, "incomplete")),
-            "checker_working": ("Whether there is a checker that works.", self.has_checker),
-            "error_budget": ("cache.error_budget.", error["budget"]),
-            "entries": ("Entries.", len(table.entries)),
-            "wordings": ("Wordings.", len(table.wordings)),
-            "stale_entries": ("Entries waiting for a refresh.", len(table.stale)),
-        }
-        for name, (meaning, value) in gauges.items():
-            yield GaugeMetricFamily(f"cag_{name}", meaning, value)
+def _gauges(statistics: Statistics, totals: Totals) -> Iterator[Metric]:
+    error = statistics.measured_error()
+    has_checker = statistics.checker_standing()["working"]
+    fresh = error["fresh_answers"]
+    table = statistics.table
+    gauges = {
+        "tokens_saved": (
+            "Tokens saved, net of checks, audits and refreshes.",
+            totals.net_saving("tokens"),
+        ),
+        "money_saved": (
+            "Money saved, net of checks, audits and refreshes.",
+            totals.net_saving("money"),
+        ),
+        "error_rate": ("Audited semantic hits that were wrong.", error["rate"] or 0),
+        "error_rate_low": ("Its 95% interval's low end.", error["interval"][0]),
+        "error_rate_high": ("Its 95% interval's high end.", error["interval"][1]),
+        "incomplete_rate": ("Those that were right but incomplete.", _share(error, "incomplete")),
+        "fresh_error_rate": ("Graded fresh answers that were wrong.", _share(fresh, "wrong")),
+        "fresh_incomplete_rate": ("Those that were incomplete.", _share(fresh, "incomplete")),
+        "checker_working": ("Whether there is a checker that works.", has_checker),
+        "error_budget": ("cache.error_budget.", error["budget"]),
+        "entries": ("Entries.", len(table.entries)),
+        "wordings": ("Wordings.", len(table.wordings)),
+        "stale_entries": ("Entries waiting for a refresh.", len(table.stale)),
+    }
+    for name, (meaning, value) in gauges.items():
+        yield GaugeMetricFamily(f"cag_{name}", meaning, value)
 
 
 def _share(sampled: dict[str, Any], grade: str) -> float:

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-from fastapi import APIRouter
 from starlette.responses import Response
 
 DASHBOARD = Path(__file__).with_name("dashboard")
@@ -39,10 +38,3 @@ PAGES = {
     for file in DASHBOARD.iterdir()
     if file.suffix in MEDIA_TYPES
 }
-
-
-def page_routes() -> APIRouter:
-    router = APIRouter()
-    for path, page in PAGES.items():
-        router.add_route(path, page, ["GET"])  # type: ignore[arg-type]
-    return router

@@ -12,6 +12,7 @@ from cag_serve.agent.tools import added_tools
 from cag_serve.api.callers import Caller
 from cag_serve.api.errors import ApiError
 from cag_serve.api.rates import Rates
+from cag_serve.core.errors import BadRequest
 from cag_serve.core.request import Controls, Message, Request, attachments_of, text_of
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access
@@ -55,7 +56,7 @@ class PublicRules:
         longest = self.limits.question_characters
         if len(request.question) > longest:
             message = f"A question may have {longest} characters."
-            raise ApiError(400, message, code="question_too_long", param="messages")
+            raise BadRequest(message, code="question_too_long", param="messages")
         turns = request.messages[-HISTORY - 1 :]
         given = request.controls
         return Request(

@@ -4,42 +4,24 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import orjson
 from starlette.responses import Response, StreamingResponse
 
-from cag_serve.api.errors import ApiError, as_api_error
+from cag_serve.api.errors import as_failure, openai_error
+from cag_serve.api.payloads import json_response
 from cag_serve.cache.advice import advice_on
 from cag_serve.core.deltas import Choice, Delta, Usage, assemble
 from cag_serve.core.ids import completion_ending, show_id
 from cag_serve.core.reply import NO_PLACE, Outcome, Reply
-
-MESSAGES_PATH = "/v1/messages"  # Anthropic's
-
-
-def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    body = orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
-    return Response(body, status, headers, "application/json")
-
-
-def error_response(error: ApiError, path: str = "") -> Response:
-    headers = error.headers | ({"Retry-After": error.retry_after} if error.retry_after else {})
-    if error.status == 401:
-        headers["WWW-Authenticate"] = "Bearer"
-    if not error.may_be_retried:
-        headers["X-Should-Retry"] = "false"
-    if error.body["error"]["code"] == "not_cached":
-        headers |= {"Cache-Status": "cag; fwd=miss", "X-Should-Retry": "false"}
-    body = error.anthropic_body if path.startswith(MESSAGES_PATH) else error.body
-    return json_response(body, error.status, headers)
 
 
 def completion_id(prefix: str, reply: Reply) -> str:
     return prefix + completion_ending(reply.outcome.wording_id, reply.outcome.hit_id, reply.serial)
 
 
-def headers_of(reply: Reply) -> dict[str, str]:
+def _headers_of(reply: Reply) -> dict[str, str]:
     """With the upstream's request id and rate limits, if it has been asked by now."""
     upstream = next((delta.headers for delta in reply.ready if delta.headers), {})
     return upstream | {"Cache-Status": _cache_status(reply)}
@@ -95,13 +77,22 @@ def comment(text: str) -> bytes:
     return f": {' '.join(text.split())}\n\n".encode()
 
 
-async def event_response(reply: Reply, events: AsyncGenerator[bytes, None]) -> Response:
-    headers = headers_of(reply) | {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+class Writer(Protocol):
+    """Puts a reply in one API's format."""
+
+    def whole(self) -> dict[str, Any]: ...
+
+    def events(self) -> AsyncGenerator[bytes, None]: ...
+
+
+async def respond(reply: Reply, writer: Writer, stream: bool) -> Response:
+    if not stream:
+        return json_response(writer.whole(), headers=_headers_of(reply))
+    headers = _headers_of(reply) | {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     if reply.outcome.fidelity == "replay":  # all there already: one write
-        return Response(
-            b"".join([piece async for piece in events]), 200, headers, "text/event-stream"
-        )
-    return StreamingResponse(events, 200, headers, "text/event-stream")
+        body = b"".join([piece async for piece in writer.events()])
+        return Response(body, 200, headers, "text/event-stream")
+    return StreamingResponse(writer.events(), 200, headers, "text/event-stream")
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,19 +100,20 @@ class Completion:
     reply: Reply
     model: str
     chat: bool
+    with_usage: bool  # in a stream
 
-    def whole(self) -> Response:
+    def whole(self) -> dict[str, Any]:
         choices, usage = assemble(self.reply.ready)
         envelope = next((delta.envelope for delta in self.reply.ready if delta.envelope), {})
-        body = self._head("chat.completion") | {
+        return envelope | {
+            **self._head("chat.completion"),
             "choices": [self._choice(index, choice) for index, choice in enumerate(choices)],
             "usage": _usage(usage),
             "cag": cag_object(self.reply.outcome),
         }
-        return json_response(envelope | body, headers=headers_of(self.reply))
 
-    async def events(self, with_usage: bool) -> AsyncGenerator[bytes, None]:
-        head = self._head("chat.completion.chunk") | ({"usage": None} if with_usage else {})
+    async def events(self) -> AsyncGenerator[bytes, None]:
+        head = self._head("chat.completion.chunk") | ({"usage": None} if self.with_usage else {})
         finishes: dict[int, str | None] = {}
         usage = Usage()
         envelope: dict[str, Any] = {}
@@ -132,18 +124,12 @@ class Completion:
                     envelope = envelope or delta.envelope or {}
                     if delta.progress:
                         yield comment(delta.progress)
-                    elif (
-                        delta.text
-                        or delta.tool_calls
-                        or delta.extra
-                        or delta.logprobs
-                        or delta.finish
-                    ):
+                    elif delta.is_of_a_choice:
                         if piece := self._piece(delta, first=delta.index not in finishes):
                             yield event(head | {"choices": [piece]})
                         finishes[delta.index] = delta.finish or finishes.get(delta.index)
         except Exception as error:
-            yield event(as_api_error(error).body)
+            yield event(openai_error(as_failure(error)))
             return
         # Finish reasons wait for the end, when `cag` is known and nothing can fail any more.
         empty: dict[str, Any] = {"delta": {}} if self.chat else {"text": ""}
@@ -153,7 +139,7 @@ class Completion:
             if number == len(finishes):
                 chunk = envelope | chunk | {"cag": cag_object(self.reply.outcome)}
             yield event(chunk)
-        if with_usage:
+        if self.with_usage:
             yield event(head | {"choices": [], "usage": _usage(usage)})
         yield b"data: [DONE]\n\n"
 
@@ -175,15 +161,8 @@ class Completion:
             return common | {"text": choice.text}
         calls = {"tool_calls": list(choice.tool_calls.values())} if choice.tool_calls else {}
         content = choice.text or (None if calls or choice.extra else "")
-        return common | {
-            "message": {
-                "role": "assistant",
-                "content": content,
-                "refusal": None,
-                **calls,
-                **choice.extra,
-            }
-        }
+        message = {"role": "assistant", "content": content, "refusal": None}
+        return common | {"message": message | calls | choice.extra}
 
     def _piece(self, delta: Delta, first: bool) -> dict[str, Any] | None:
         common = {

@@ -7,10 +7,10 @@ from contextlib import aclosing
 from itertools import count
 from typing import Any
 
-from cag_serve.api.blocks import Block, Blocks, Step
-from cag_serve.api.errors import as_api_error
+from cag_serve.api.blocks import Block, Blocks, BlockStep
+from cag_serve.api.errors import as_failure
 from cag_serve.api.plain_tools import call_as_asked
-from cag_serve.api.render import cag_object, comment, completion_id, event, usage_detail
+from cag_serve.api.render import cag_object, completion_id, event, usage_detail
 from cag_serve.core.deltas import Usage
 from cag_serve.core.reply import Reply
 from cag_serve.engines.upstream.responses import flat
@@ -58,26 +58,21 @@ class ResponseWriter:
         }
 
     def whole(self) -> dict[str, Any]:
-        self._blocks.read(self._reply.ready)
+        self._blocks.read(self._reply)
         return self._finished()
 
     async def events(self) -> AsyncGenerator[bytes, None]:
         yield self._event("created", response=self._head)
         yield self._event("in_progress", response=self._head)
         try:
-            async with aclosing(self._reply.deltas()) as deltas:
-                async for delta in deltas:
-                    if delta.progress:
-                        yield comment(delta.progress)
-                    for step in self._blocks.add(delta):
-                        yield b"".join(self._events_of(step))
+            async with aclosing(self._blocks.stream(self._reply, self._events_of)) as events:
+                async for each in events:
+                    yield each
         except Exception as error:
-            failure = {"code": "server_error", "message": str(as_api_error(error))}
+            failure = {"code": "server_error", "message": str(as_failure(error))}
             failed = self._head | {"status": "failed", "error": failure}
             yield self._event("failed", response=failed)
             return
-        for step in self._blocks.end():
-            yield b"".join(self._events_of(step))
         response = self._finished()
         yield self._event(response["status"], response=response)
 
@@ -98,7 +93,7 @@ class ResponseWriter:
             "cag": cag_object(self._reply.outcome),
         }
 
-    def _events_of(self, step: Step) -> Iterator[bytes]:
+    def _events_of(self, step: BlockStep) -> Iterator[bytes]:
         block = step.block
         place = self._place(block)
         part_event = _PART_EVENTS.get(block.kind)

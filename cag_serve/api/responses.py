@@ -5,10 +5,10 @@ from typing import Any
 from pydantic import Field
 
 from cag_serve.api import sealing
-from cag_serve.api.errors import ApiError
 from cag_serve.api.plain_tools import with_plain_tools
 from cag_serve.api.wire import CagOptions, Named, Untranslatable, plain
-from cag_serve.core.request import Message
+from cag_serve.core.errors import BadRequest
+from cag_serve.core.request import Message, without
 from cag_serve.engines.upstream.turns import with_results_after_their_calls
 
 _NEED_STATE = ("previous_response_id", "conversation", "background", "prompt")
@@ -22,7 +22,6 @@ _TRANSLATED = {
     "reasoning",
 }
 _DROPPED = {"store", "include", "truncation", "stream_options", "top_logprobs", "client_metadata"}
-_DROPPED |= set(_NEED_STATE)
 _SEND_THE_TURNS = "This server keeps no responses: send store: false, and whole turns in input."
 
 
@@ -40,7 +39,7 @@ class ResponsesBody(Named):
 def as_chat(given: dict[str, Any]) -> dict[str, Any]:
     if stateful := next((name for name in _NEED_STATE if given.get(name)), None):
         raise Untranslatable(stateful, stateful, _SEND_THE_TURNS)
-    chat = {name: value for name, value in given.items() if name not in _TRANSLATED | _DROPPED}
+    chat = without(given, *_TRANSLATED, *_DROPPED, *_NEED_STATE)
     items = given["input"]
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
@@ -57,9 +56,8 @@ def as_chat(given: dict[str, Any]) -> dict[str, Any]:
         if form := text.get("format"):
             chat["response_format"] = _nested(form, "json_schema") if "schema" in form else form
     except (LookupError, TypeError, AttributeError) as error:
-        raise ApiError(
-            400, f"An input item, tool or format is incomplete: {error}", param="input"
-        ) from None
+        message = f"An input item, tool or format is incomplete: {error}"
+        raise BadRequest(message, param="input") from None
     effort = (given.get("reasoning") or {}).get("effort")
     limits = {"max_tokens": given.get("max_output_tokens"), "verbosity": text.get("verbosity")}
     return chat | limits | {"reasoning_effort": effort}
@@ -69,7 +67,7 @@ def as_simpler_chat(given: dict[str, Any]) -> dict[str, Any] | None:
     """For an upstream that does not take the request as it is."""
     try:
         return as_chat(with_plain_tools(given))
-    except (ApiError, LookupError, TypeError, AttributeError):
+    except (BadRequest, LookupError, TypeError, AttributeError):
         return None
 
 
@@ -99,13 +97,13 @@ def _kind_of(item: dict[str, Any]) -> Any:
 def _without_id(item: dict[str, Any]) -> dict[str, Any]:
     if _kind_of(item) == "item_reference":  # it is nothing else, and is refused
         return item
-    return {name: value for name, value in item.items() if name != "id"}
+    return without(item, "id")
 
 
 def _nested(flat: dict[str, Any], kind: str) -> dict[str, Any]:
     if flat["type"] != kind:
         raise Untranslatable(f"The tool {flat['type']!r}", "tools")
-    return {"type": kind, kind: {name: value for name, value in flat.items() if name != "type"}}
+    return {"type": kind, kind: without(flat, "type")}
 
 
 def _messages(items: list[dict[str, Any]]) -> list[Message]:

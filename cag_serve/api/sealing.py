@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from cag_serve.api import wire
-from cag_serve.api.errors import ApiError
+from cag_serve.api.payloads import parse_json
 from cag_serve.core.deltas import Choice
-from cag_serve.core.request import Message
+from cag_serve.core.errors import BadRequest, Failure
+from cag_serve.core.request import Message, without
 
 PREFIX = "cag1:"
 _SHOWN = {"refusal", "annotations", "audio", "images"}
@@ -30,9 +30,9 @@ def seal(choice: Choice) -> str | None:
     calls = {
         str(call.get("id")): rest
         for call in choice.tool_calls.values()
-        if (rest := _without(call, _OF_EVERY_CALL))
+        if (rest := without(call, *_OF_EVERY_CALL))
     }
-    message = _without(choice.extra, _SHOWN)
+    message = without(choice.extra, *_SHOWN)
     if not message and not calls:
         return None
     packed = _Sealed(message=message, calls=calls).model_dump_json()
@@ -44,12 +44,8 @@ def restore(message: Message, sealed: object) -> Message:
     if not isinstance(sealed, str) or not sealed.startswith(PREFIX):
         return message
     try:
-        found = _Sealed.model_validate(wire.parse_json(base64.b64decode(sealed[len(PREFIX) :])))
-    except (ValueError, ApiError):
-        raise ApiError(400, "A reasoning item has been altered. Send it back as it came.") from None
+        found = _Sealed.model_validate(parse_json(base64.b64decode(sealed[len(PREFIX) :])))
+    except (ValueError, Failure):
+        raise BadRequest("A reasoning item has been altered. Send it back as it came.") from None
     calls = [found.calls.get(call["id"], {}) | call for call in message.get("tool_calls", ())]
     return found.message | message | ({"tool_calls": calls} if calls else {})
-
-
-def _without(fields: dict[str, Any], names: set[str]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if name not in names}

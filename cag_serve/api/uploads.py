@@ -6,9 +6,9 @@ from typing import Any
 import orjson
 from starlette.datastructures import QueryParams
 
-from cag_serve.api import wire
 from cag_serve.api.bodies import DocumentBody
-from cag_serve.api.errors import ApiError
+from cag_serve.api.payloads import parse_json, validate
+from cag_serve.core.errors import BadRequest
 from cag_serve.knowledge import readers
 from cag_serve.knowledge.editing import Upload
 from cag_serve.knowledge.readers.formats import FORMATS, media_type_of
@@ -25,35 +25,34 @@ def read_upload(id: str, data: bytes, content_type: str | None, query: QueryPara
     is_a_file = query.get("as") == "file"
     if not data.strip():
         sendable = 'The body is empty. Send {"text": ...}, or a file\'s bytes.'
-        raise ApiError(400, "The file is empty." if is_a_file else sendable)
+        raise BadRequest("The file is empty." if is_a_file else sendable)
     if not is_a_file and _is_json_form(id, data, content_type):
-        form = wire.parse_json(data)
+        form = parse_json(data)
         if isinstance(form, dict):
             form = _merged(given, form)
-        body = wire.validate(DocumentBody, form)
+        body = validate(DocumentBody, form)
         fields = body.model_dump(exclude={"text"})
         return Upload(readers.read_markdown(body.text, id), fields, body.text)
 
-    fields = wire.validate(DocumentBody, given | {"text": ""}).model_dump(exclude={"text"})
+    fields = validate(DocumentBody, given | {"text": ""}).model_dump(exclude={"text"})
     if media_type_of(content_type).startswith("multipart/"):
-        raise ApiError(400, "Send the file's bytes as the body, not in a multipart form.")
+        raise BadRequest("Send the file's bytes as the body, not in a multipart form.")
     if not readers.format_of(id, content_type):
         send = "Send" if is_a_file else 'Send {"text": ...}, or'
-        raise ApiError(
-            400,
+        raise BadRequest(
             f"{send} a file whose Content-Type or id says that it is one of {', '.join(FORMATS)}.",
         )
     try:
         return Upload(readers.read(data, id, content_type), fields)
     except Unreadable as error:
-        raise ApiError(400, f"The file cannot be read: {error}.") from None
+        raise BadRequest(f"The file cannot be read: {error}.") from None
 
 
 def _parameters(query: QueryParams) -> dict[str, Any]:
     known = {*_PARAMETERS, "for", "as"} if query.get("as") == "file" else {*_PARAMETERS, "for"}
     if unknown := query.keys() - known:  # a misspelt `tenants` would open it to all
         names = ", ".join(sorted(_PARAMETERS))
-        raise ApiError(400, f"Unknown parameter {min(unknown)!r}. A document has {names}.")
+        raise BadRequest(f"Unknown parameter {min(unknown)!r}. A document has {names}.")
     given: dict[str, Any] = {name: query[name] for name in query.keys() & _PARAMETERS}
     if "tenants" in given:
         tenants = ",".join(query.getlist("tenants")).split(",")
@@ -65,7 +64,7 @@ def _merged(query: dict[str, Any], form: dict[str, Any]) -> dict[str, Any]:
     form = {name: value for name, value in form.items() if value is not None}
     for name in ("tenants", "collection", "type"):  # to pick one of the two could widen access
         if name in query and name in form and query[name] != form[name]:
-            raise ApiError(400, f"The query and the body differ in {name}.", param=name)
+            raise BadRequest(f"The query and the body differ in {name}.", param=name)
     return query | form
 
 

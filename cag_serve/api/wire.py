@@ -2,23 +2,16 @@
 
 import re
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from cag_serve.api.errors import ApiError
 from cag_serve.core.cache_control import directives_of
-from cag_serve.core.errors import BadRequest, describe
+from cag_serve.core.errors import BadRequest
 from cag_serve.core.request import Controls, Message, Request
 from cag_serve.fidelity.wrap import checked_schema
 from cag_serve.settings.cache import FidelityMode, VariableName
 
-B = TypeVar("B", bound=BaseModel)
-
-MAX_DEPTH = 64
-MAX_VALUES = 500_000
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _FRESH = re.compile(r"\s*/fresh(\s+|$)")
 _FORWARDED = (
     "user",
@@ -52,12 +45,12 @@ _NO_EFFECT = {
 }
 
 
-class Untranslatable(ApiError):
+class Untranslatable(BadRequest):
     """A request that a chat completion cannot express. It is a 400 if it cannot pass through."""
 
     def __init__(self, what: str, param: str | None = None, advice: str = "") -> None:
         message = f"{what} has no counterpart in a chat completion. {advice}".strip()
-        super().__init__(400, message, param=param)
+        super().__init__(message, param=param)
 
 
 class Open(BaseModel):
@@ -189,51 +182,6 @@ class EmbeddingBody(Named):
     dimensions: int | None = None
 
 
-def parse_json(body: bytes) -> Any:
-    _refuse_too_many_values(body)  # first, since parsing takes ten times the memory
-    try:
-        value = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise ApiError(400, f"The body is not valid JSON: {error}") from None
-    if body.count(b"{") + body.count(b"[") > MAX_DEPTH:
-        _refuse_deep_nesting(value)
-    return value
-
-
-def _refuse_too_many_values(body: bytes) -> None:
-    if len(body) > MAX_VALUES and _separators(body) > MAX_VALUES:
-        bare, strings = _STRING.subn(b"", body, count=2 * MAX_VALUES)
-        if strings == 2 * MAX_VALUES or _separators(bare) > MAX_VALUES:
-            raise ApiError(413, f"The body holds more than {MAX_VALUES} values.")
-
-
-def _refuse_deep_nesting(value: Any) -> None:
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        inner = (
-            each
-            for item in level
-            for each in (
-                item.values() if type(item) is dict else item if type(item) is list else ()
-            )
-        )
-        if not (level := [each for each in inner if type(each) in (dict, list)]):
-            return
-    raise ApiError(400, f"The body is nested deeper than {MAX_DEPTH} levels.")
-
-
-def _separators(body: bytes) -> int:
-    return sum(map(body.count, b"{[,"))
-
-
-def validate(model: type[B], value: Any) -> B:
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        place = error.errors()[0]["loc"]
-        raise ApiError(400, describe(error), param=str(place[0]) if place else None) from None
-
-
 def plain(parts: list[dict[str, Any]]) -> Any:
     """A lone text part as a string, so that it shares the entries of chat's usual form."""
     return parts[0]["text"] if len(parts) == 1 and parts[0]["type"] == "text" else parts
@@ -317,5 +265,5 @@ def _seconds(directives: dict[str, str], name: str) -> float | None:
     if name not in directives:
         return None
     if not re.fullmatch(r"[0-9]{1,12}", directives[name]):
-        raise ApiError(400, f"Cache-Control: {name} takes a whole number of seconds.")
+        raise BadRequest(f"Cache-Control: {name} takes a whole number of seconds.")
     return float(directives[name])

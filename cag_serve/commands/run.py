@@ -9,13 +9,13 @@ from typing import Any
 
 import yaml
 
-from cag_serve.api.network import require_keys_beyond_loopback
 from cag_serve.commands.client import Client
 from cag_serve.commands.reaper import scratch_folder
 from cag_serve.core import extras
 from cag_serve.core.errors import StartError
 from cag_serve.knowledge.extras import require_extras
 from cag_serve.settings import Settings
+from cag_serve.settings.access import require_keys_beyond_loopback
 from cag_serve.training import BASE_MODELS
 
 BEHIND_HAPROXY = {"runtime_env": {"env_vars": {"RAY_SERVE_ENABLE_HA_PROXY": "1"}}}
@@ -100,7 +100,7 @@ def run(config: dict[str, Any]) -> None:
     http = config.setdefault("http_options", {})
     host = http.setdefault("host", DEFAULT_HOST)
     port = http.setdefault("port", DEFAULT_PORT)
-    require_keys_beyond_loopback(host, settings)
+    require_keys_beyond_loopback(host, settings.auth)
     _require_free_port(host, port)
     if missing := [path for path in settings.knowledge.paths if not path.exists()]:
         raise StartError(f"knowledge.sources: {missing[0]} does not exist")

@@ -48,6 +48,10 @@ class Delta:
     model: str | None = None  # on the first: the fallback that answers, if one does
     envelope: dict[str, Any] | None = None  # on the last: the upstream's fields beside `choices`
 
+    @property
+    def is_of_a_choice(self) -> bool:
+        return bool(self.text or self.finish or self.tool_calls or self.extra or self.logprobs)
+
 
 @dataclass(slots=True)
 class Choice:

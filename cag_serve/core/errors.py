@@ -44,6 +44,10 @@ class Conflict(Failure):
     """What it would change has been changed already."""
 
 
+class TooLarge(Failure):
+    pass
+
+
 class NotCached(Failure):
     code = "not_cached"
 

@@ -1,5 +1,6 @@
 """A question with its context, free of any wire format."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -110,3 +111,7 @@ def text_of(message: Message) -> str:
 def attachments_of(message: Message) -> list[dict[str, Any]]:
     content = message.get("content")
     return [part for part in content if part["type"] != "text"] if isinstance(content, list) else []
+
+
+def without(fields: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name not in names}

@@ -1,9 +1,12 @@
 """Who may call, and how much."""
 
+import ipaddress
+from functools import lru_cache
 from typing import Annotated, Self
 
 from pydantic import Field, SecretStr, model_validator
 
+from cag_serve.core.errors import StartError
 from cag_serve.settings.base import Count, Section, Tenant, from_environment
 
 Money = Annotated[float, Field(ge=0, allow_inf_nan=False)]  # in the unit of model.prices
@@ -92,3 +95,16 @@ class Autoscaling(Section):
         if self.min > self.max:
             raise ValueError("min is above max")
         return self
+
+
+@lru_cache(maxsize=64)
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def require_keys_beyond_loopback(host: str, auth: AuthSettings) -> None:
+    if not is_loopback(host) and not auth.keys:
+        raise StartError(f"auth.keys: listening on {host} needs a key; without one, use 127.0.0.1")

@@ -4,9 +4,9 @@ import anthropic
 import pytest
 from aiohttp import web
 
-from cag_serve.api import wire
-from cag_serve.api.errors import ApiError
 from cag_serve.api.messages import MessagesBody, as_chat
+from cag_serve.api.payloads import validate
+from cag_serve.core.errors import BadRequest
 
 QUESTION = "How do I reset my password?"
 REWORDING = "How can I reset my password?"
@@ -32,7 +32,7 @@ def ask(client, stream=False, **fields):
 
 def chat_of(**fields):
     given = {"max_tokens": 9, "messages": [USER]} | fields
-    chat = as_chat(wire.validate(MessagesBody, given), given)
+    chat = as_chat(validate(MessagesBody, given), given)
     return {name: value for name, value in chat.items() if value}
 
 
@@ -153,6 +153,5 @@ def test_options_and_attachments_are_translated():
     ],
 )
 def test_what_is_incomplete_or_cannot_be_translated_is_refused(fields):
-    with pytest.raises(ApiError) as raised:
+    with pytest.raises(BadRequest):
         chat_of(**fields)
-    assert raised.value.status == 400

@@ -8,8 +8,8 @@ from aiohttp import web
 from langchain_openai import OpenAIEmbeddings
 
 from cag_serve.api import responses, wire
-from cag_serve.api.errors import ApiError
 from cag_serve.api.render import cag_object
+from cag_serve.core.errors import BadRequest
 from cag_serve.core.reply import Grounding, Outcome
 
 QUESTION = "How do I reset my password?"
@@ -93,7 +93,7 @@ def test_stale_if_error_is_read_from_cache_control():
 
     assert controls("max-age=5, stale-if-error=60").stale_if_error == 60
     assert controls("max-age=5").stale_if_error is None
-    with pytest.raises(ApiError, match="stale-if-error"):
+    with pytest.raises(BadRequest, match="stale-if-error"):
         controls("stale-if-error=soon")
 
 

@@ -4,11 +4,11 @@ import sqlite3
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from cag_serve.api.network import require_keys_beyond_loopback
 from cag_serve.core.errors import StartError
 from cag_serve.core.memory import remembered
 from cag_serve.encoders.onnx import OnnxEncoder
 from cag_serve.settings import Settings
+from cag_serve.settings.access import require_keys_beyond_loopback
 from cag_serve.settings.base import DAY
 
 QUESTION, REWORDING = "How do I reset my password?", "How can I reset my password?"
@@ -147,7 +147,7 @@ def test_without_keys_web_pages_and_other_hosts_are_refused(server):
         assert server.http("POST", "/cag/invalidate", {"all": True}, **headers)[0] == 403
     assert server.http("GET", "/cag/stats", Origin=server.url)[0] == 200
     with pytest.raises(StartError, match="auth.keys"):
-        require_keys_beyond_loopback("0.0.0.0", Settings())
+        require_keys_beyond_loopback("0.0.0.0", Settings().auth)
 
 
 def test_a_split_is_counted_against_the_stored_answer_that_is_most_alike(server):

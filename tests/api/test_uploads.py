@@ -4,8 +4,8 @@ import urllib.request
 import pytest
 from starlette.datastructures import QueryParams
 
-from cag_serve.api.errors import ApiError
 from cag_serve.api.uploads import read_upload
+from cag_serve.core.errors import BadRequest
 from tests.knowledge.readers.files import saved, sheet_of, zipped
 
 FORM = "application/x-www-form-urlencoded"
@@ -58,7 +58,7 @@ def test_a_file_is_read_by_its_type_or_its_id(id, body, content_type, expected):
     ],
 )
 def test_a_faulty_request_is_refused_not_indexed(id, body, content_type, query):
-    with pytest.raises(ApiError):
+    with pytest.raises(BadRequest):
         upload(id, body, content_type, query)
 
 

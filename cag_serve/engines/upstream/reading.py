@@ -79,7 +79,7 @@ class Reader:
         self.envelope |= {name: chunk[name] for name in chunk.keys() - _OWN_FIELDS if chunk[name]}
         for choice in chunk.get("choices") or []:
             delta = self._delta(choice)
-            if delta.text or delta.finish or delta.tool_calls or delta.extra or delta.logprobs:
+            if delta.is_of_a_choice:
                 (self._finished if delta.finish else self._begun).add(delta.index)
                 self._written += len(delta.text.encode())
                 yield delta

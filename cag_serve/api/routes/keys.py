@@ -7,13 +7,12 @@ from fastapi import APIRouter
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
-from cag_serve.api.bodies import KeyBody, OfTenant, read_body
-from cag_serve.api.render import json_response
+from cag_serve.api.bodies import KeyBody, OfTenant
+from cag_serve.api.payloads import json_response, read_body
 from cag_serve.core.budgets import Budget
 from cag_serve.core.ids import parse_id, show_id
-from cag_serve.serving.keys import Keys, MadeKey, Terms
-from cag_serve.settings import Settings
-from cag_serve.store.spending import Spending
+from cag_serve.service import Service
+from cag_serve.serving.keys import MadeKey, Terms
 
 NO_ADMIN_KEY = (
     "auth.keys is empty, so a request from this machine needs no key and may do anything. "
@@ -21,8 +20,9 @@ NO_ADMIN_KEY = (
 )
 
 
-def key_routes(settings: Settings, keys: Keys, spending: Spending) -> APIRouter:
-    router = APIRouter(prefix="/cag")
+def add_routes(router: APIRouter, service: Service) -> None:
+    settings = service.settings
+    keys = service.keys
     auth = settings.auth
     warning = {} if auth.keys else {"warning": NO_ADMIN_KEY}
 
@@ -57,7 +57,7 @@ def key_routes(settings: Settings, keys: Keys, spending: Spending) -> APIRouter:
 
     @router.get("/keys")
     async def list_keys(tenant: OfTenant = None) -> Response:
-        spent = await spending.spent_today()
+        spent = await service.spending.spent_today()
         data = [shown(key, spent) for key in keys.all() if tenant in (None, key.tenant)]
         configured = {key.tenant for key in auth.keys} or {"default"}
         tenants = {tenant} if tenant else configured | keys.tenants()
@@ -69,5 +69,3 @@ def key_routes(settings: Settings, keys: Keys, spending: Spending) -> APIRouter:
     async def revoke_key(id: str) -> Response:
         await keys.revoke(parse_id(id))
         return json_response({"id": id, "deleted": True})
-
-    return router

@@ -12,27 +12,19 @@ from cag_serve.api.bodies import (
     Offset,
     OfTenant,
     PreviewBody,
-    read_body,
 )
-from cag_serve.api.openai import OpenAiRoutes
-from cag_serve.api.render import json_response
-from cag_serve.cache.finder import Finder
+from cag_serve.api.intake import Intake
+from cag_serve.api.payloads import json_response, read_body
 from cag_serve.core.ids import parse_id, show_id
-from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.invalidation import Invalidation
-from cag_serve.operating.browsing import Browser
-from cag_serve.operating.corrections import Corrections, Edited
-from cag_serve.operating.undoing import Undoing
+from cag_serve.operating.corrections import Edited
+from cag_serve.service import Service
 
 
-def entry_routes(
-    browser: Browser,
-    corrections: Corrections,
-    finder: Finder,
-    knowledge: KnowledgeBase,
-    openai: OpenAiRoutes,
-) -> APIRouter:
-    router = APIRouter(prefix="/cag")
+def add_routes(router: APIRouter, service: Service, intake: Intake) -> None:
+    browser = service.operator.browser
+    corrections = service.operator.corrections
+    undoing = service.operator.undoing
 
     async def described(edited: Edited) -> Response:
         entry = await browser.describe(edited.entry)
@@ -52,8 +44,8 @@ def entry_routes(
     @router.post("/entries")
     async def add_pinned_entry(http: Http) -> Response:
         body = await read_body(http, CuratedBody)
-        _, request = openai.chat_request(body.request, http, body.tenant)
-        lookup = finder.begin(request)
+        _, request = intake.chat_request(body.request, http, body.tenant)
+        lookup = service.finder.begin(request)
         if body.preview:
             return json_response(await corrections.preview_pin(lookup, body.answer, body.width))
         return await described(await corrections.pin(lookup, body.answer, body.width))
@@ -89,14 +81,8 @@ def entry_routes(
         [(kind, value)] = given.items()
         if kind == "entry_id":
             value = show_id((await corrections.entry(parse_id(value))).id)
-        await knowledge.invalidate(Invalidation(kind, "" if kind == "all" else value))  # type: ignore[arg-type]
+        await service.knowledge.invalidate(Invalidation(kind, "" if kind == "all" else value))  # type: ignore[arg-type]
         return json_response({"invalidated": given})
-
-    return router
-
-
-def edit_routes(corrections: Corrections, undoing: Undoing) -> APIRouter:
-    router = APIRouter(prefix="/cag")
 
     @router.post("/entries/{id}/preview")
     async def preview_edit(id: str, http: Http) -> Response:
@@ -115,5 +101,3 @@ def edit_routes(corrections: Corrections, undoing: Undoing) -> APIRouter:
     @router.delete("/edits/{id}")
     async def undo_edit(id: str) -> Response:
         return json_response(await undoing.undo(parse_id(id)))
-
-    return router

@@ -6,24 +6,18 @@ from fastapi import APIRouter
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
-from cag_serve.api.bodies import ExplainBody, Limit, Offset, OfTenant, VerdictBody, read_body
-from cag_serve.api.openai import OpenAiRoutes
-from cag_serve.api.render import json_response
+from cag_serve.api.bodies import ExplainBody, Limit, Offset, OfTenant, VerdictBody
+from cag_serve.api.intake import Intake
+from cag_serve.api.payloads import json_response, read_body
 from cag_serve.core.ids import parse_id
-from cag_serve.operating.requests import RecentRequests
-from cag_serve.operating.spot_checks import SpotChecks
-from cag_serve.serving.explanations import Explanations
+from cag_serve.service import Service
 
 Ending = Literal["exact", "semantic", "partial", "miss", "bypass", "failed"]
 
 
-def request_routes(
-    recent: RecentRequests,
-    explanations: Explanations,
-    spot_checks: SpotChecks,
-    openai: OpenAiRoutes,
-) -> APIRouter:
-    router = APIRouter(prefix="/cag")
+def add_routes(router: APIRouter, service: Service, intake: Intake) -> None:
+    recent = service.operator.requests
+    spot_checks = service.operator.spot_checks
 
     @router.get("/requests")
     async def list_requests(
@@ -43,11 +37,10 @@ def request_routes(
     async def explain(http: Http) -> Response:
         body = await read_body(http, ExplainBody)
         if body.cache_control is not None:
-            http = Http(
-                {**http.scope, "headers": [(b"cache-control", body.cache_control.encode())]}
-            )
-        _, request = openai.chat_request(body.request, http, body.tenant)
-        return json_response(await explanations.explain(request, body.check))
+            headers = [(b"cache-control", body.cache_control.encode())]
+            http = Http({**http.scope, "headers": headers})
+        _, request = intake.chat_request(body.request, http, body.tenant)
+        return json_response(await service.operator.explanations.explain(request, body.check))
 
     @router.get("/spot-checks")
     async def list_spot_checks(
@@ -61,5 +54,3 @@ def request_routes(
         agreed = None if body.correct and body.incomplete else body.correct
         await spot_checks.judge(parse_id(id), agreed)
         return json_response({"recorded": True})
-
-    return router
