@@ -61,7 +61,7 @@ async def empty_library(args):
         embedder = DocumentModels(settings) if args.embed else RandomVectors()
         embedder.embed(["This loads the model."])
         knowledge = KnowledgeBase(settings.knowledge, store, changes, embedder, workers)
-        folders = Folders(settings, knowledge, store, changes, workers)
+        folders = Folders(settings, knowledge)
         await changes.open([folder])
         await knowledge.load()
         await folders.sync()
@@ -80,7 +80,7 @@ async def measure(args, name, files):
         with timed(figures, "searchable"):
             await folders.sync()
         with timed(figures, "vectors"):
-            await knowledge.embed_new_chunks()
+            await knowledge.embedding.run()
 
         before = set(corpus.chunks)
         file, text = next(iter(files.items()))
@@ -93,7 +93,7 @@ async def measure(args, name, files):
         with timed(figures, "an edit"):
             await folders.sync()
             embedded = len(corpus.chunks) - len(corpus.vectors_of(corpus.chunks.values()))
-            await knowledge.embed_new_chunks()
+            await knowledge.embedding.run()
         withheld = sum(b[0] - a[0] for a, b in zip(absences, absences[1:]) if a[1])
     print(
         f"{name}, {len(before):,} chunks: {', '.join(figures)}; "

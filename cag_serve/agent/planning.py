@@ -71,7 +71,7 @@ class Planning:
         repairs = TTLCache[Hashable, Plan](REMEMBERED_REPAIRS, agent.plan_ttl, clock)
         planner = Planner(engine, agent)
         self._fresh = FreshPlans(planner, self._executor, self.cache, knowledge.corpus, repairs)
-        knowledge.on_invalidation.append(self._invalidated)
+        knowledge.invalidations.listeners.append(self._invalidated)
 
     @property
     def depends_on_the_caller(self) -> bool:
@@ -128,7 +128,7 @@ class Planning:
         may_search = self._knowledge.in_use and request.collections != ()
         if not may_search and not request.actions:
             tools.pop(SEARCH.name, None)
-        may_record = partial(self._knowledge.may_record, request, evidence.version)
+        may_record = partial(self._knowledge.invalidations.may_record, request, evidence.version)
         slots = slots_of(request.question)
         attempt = Attempt(request, slots, tools, evidence.edition, report, may_record)
         # The planner still sees a tool that is withheld, so that its plan shows what is missing.

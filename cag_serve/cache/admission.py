@@ -144,9 +144,9 @@ class Admission:
 
     def _former(self, lookup: Lookup) -> Wording | None:
         """The wording that a new one would replace. Nothing may be awaited after this."""
-        if not self.knowledge.is_current:
-            raise NotStored(self.knowledge.why_behind)
-        if not self.knowledge.may_record(lookup.request, lookup.version):
+        if not self.knowledge.changes.is_current:
+            raise NotStored(self.knowledge.changes.why_behind)
+        if not self.knowledge.invalidations.may_record(lookup.request, lookup.version):
             raise NotStored("its asker has been erased")
         former = self.table.exact(lookup.scope, lookup.question)
         if former and former.entry.pinned:

@@ -54,7 +54,7 @@ class Coherency:
         self._counters = counters
         self._edits = RecentEdits()
         knowledge.on_change.append(self._sources_changed)
-        knowledge.on_invalidation.append(self._invalidated)
+        knowledge.invalidations.listeners.append(self._invalidated)
 
     async def why_outdated(
         self,
@@ -111,9 +111,9 @@ class Coherency:
         async with aclosing(deltas):
             async for delta in deltas:
                 vouched = is_hit or outcome.grounding.searches
-                if vouched and not self._knowledge.is_current:
+                if vouched and not self._knowledge.changes.is_current:
                     raise Outdated(
-                        f"This answer may be out of date, since {self._knowledge.why_behind}."
+                        f"This answer may be out of date, since {self._knowledge.changes.why_behind}."
                     )
                 behind = outcome.grounding.version < self._knowledge.version
                 if behind and not (outcome.stale or delta.progress):

@@ -48,8 +48,8 @@ class Finder:
     async def find(self, request: Request, why_fresh: str | None = None) -> Lookup:
         """Calls no model. A lookup that `check` may yet turn into a hit is left open."""
         lookup = self.begin(request)
-        if not self.knowledge.is_current and not await self.knowledge.renew():
-            lookup.reason = self.knowledge.why_behind
+        if not self.knowledge.changes.is_current and not await self.knowledge.changes.renew():
+            lookup.reason = self.knowledge.changes.why_behind
             lookup.storable = False
         elif why_fresh or not request.controls.read:
             lookup.reason = why_fresh or "a fresh answer was asked for"

@@ -27,7 +27,7 @@ class Findings:
     _wrong_hits: LRUCache[int, int] = field(default_factory=lambda: LRUCache(10_000))
 
     def may_record(self, lookup: Lookup) -> bool:
-        return self.knowledge.may_record(lookup.request, lookup.version)
+        return self.knowledge.invalidations.may_record(lookup.request, lookup.version)
 
     def is_overtaken(self, hit: Hit) -> bool:
         """Whether its sources have changed, so that a grade would say nothing of the cache."""

@@ -44,7 +44,7 @@ class Hits:
         if now >= lookup.hit.wording.expires and lookup.request.controls.past_expiry:
             outcome.expired = True
             outcome.reason = "the model failed, so an expired answer was served"
-        if not self.knowledge.may_record(lookup.request, lookup.version):
+        if not self.knowledge.invalidations.may_record(lookup.request, lookup.version):
             return outcome
         if not outcome.expired:
             self.table.touch(candidate.wording, now, self.settings.ttl_per_hit)
@@ -63,7 +63,9 @@ class Hits:
 
     def opened(self, lookup: Lookup) -> None:
         """Counts the answer that a partial hit begins with as used."""
-        if lookup.partial and self.knowledge.may_record(lookup.request, lookup.version):
+        if lookup.partial and self.knowledge.invalidations.may_record(
+            lookup.request, lookup.version
+        ):
             self.table.touch(lookup.partial.wording, self.clock(), 0)
 
     def link(self, lookup: Lookup, served: Wording) -> None:

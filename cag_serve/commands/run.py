@@ -13,7 +13,7 @@ from cag_serve.commands.client import Client
 from cag_serve.commands.reaper import scratch_folder
 from cag_serve.core import extras
 from cag_serve.core.errors import StartError
-from cag_serve.knowledge.extras import require_extras
+from cag_serve.knowledge.sources import require_extras
 from cag_serve.settings import Settings
 from cag_serve.settings.access import require_keys_beyond_loopback
 from cag_serve.training import BASE_MODELS

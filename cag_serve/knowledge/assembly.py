@@ -22,13 +22,11 @@ class Library:
         embedder: Embedder,
         workers: Workers,
     ) -> None:
-        self._changes = changes
         self._pool = workers.for_upkeep
         self._models = DocumentModels(settings)
         self.knowledge = KnowledgeBase(settings.knowledge, store, changes, self._models, workers)
-        self.sources = Sources(settings, self.knowledge, store, changes, workers)
-        files = self.sources.folders.files
-        self.editing = Editing(self.knowledge, files, store, workers.for_changes)
+        self.sources = Sources(settings, self.knowledge)
+        self.editing = Editing(self.knowledge, self.sources.folders.files)
         self.retriever = Retriever(self.knowledge, self._models, embedder)
 
     async def start(self, tasks: Tasks) -> None:
@@ -36,6 +34,6 @@ class Library:
         await self.sources.start(tasks)
         if self.knowledge.in_use:
             await self._pool.run(self._models.prepare)
-        await self.knowledge.embed_new_chunks()
+        await self.knowledge.embedding.run()
         await self._pool.run(self.retriever.prepare)
-        tasks.every(1, self._changes.as_leader(self.knowledge.embed_if_due))
+        tasks.every(1, self.knowledge.changes.as_leader(self.knowledge.embedding.run_if_due))

@@ -8,7 +8,6 @@ from typing import Any
 from sqlalchemy import select
 
 from cag_serve.core.errors import BadRequest, Conflict
-from cag_serve.core.workers import Pool
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Document
 from cag_serve.knowledge.files import SourceFiles
@@ -19,7 +18,6 @@ from cag_serve.knowledge.revisions import LONGEST_KEPT_TEXT, MAX_ID, Revision
 from cag_serve.knowledge.source_types import Placement
 from cag_serve.knowledge.storage import access_of, read_details
 from cag_serve.store.schema import documents
-from cag_serve.store.store import Store
 from cag_serve.text.files import Unreadable
 
 MANY = 500  # documents; past this, all that lack vectors are looked for at once
@@ -35,18 +33,14 @@ class Upload:
     text: str | None = None  # as it was typed
 
 
+@dataclass(eq=False)
 class Editing:
-    def __init__(
-        self, knowledge: KnowledgeBase, files: SourceFiles, store: Store, pool: Pool
-    ) -> None:
-        self._knowledge = knowledge
-        self._files = files
-        self._store = store
-        self._pool = pool
+    knowledge: KnowledgeBase
+    files: SourceFiles
 
     def id_for(self, name: str, tenant: str) -> str:
         """Many tenants have a faq.md, and each must find its own again."""
-        known = self._knowledge.corpus.documents
+        known = self.knowledge.corpus.documents
         own = f"{tenant}/{name}"
         readers = known[name].tenants if name in known else None
         is_anothers = readers is not None and tenant not in readers
@@ -75,24 +69,28 @@ class Editing:
         _require_usable(id)
         before = await self._details(id)
         try:
-            revision = await self._pool.run(self._revision, id, upload, before)
+            revision = await self.knowledge.workers.for_changes.run(
+                self._revision, id, upload, before
+            )
         except Unreadable as error:
             raise BadRequest(f"The document is refused: {error}.") from None
         return revision, await self._revise(revision)
 
     async def _details(self, id: str) -> Details | None:
-        rows = await self._store.rows(select(documents.c.details).where(documents.c.id == id))
+        rows = await self.knowledge.store.rows(
+            select(documents.c.details).where(documents.c.id == id)
+        )
         return rows[0].details if rows else None
 
     async def _revise(self, revision: Revision) -> bool:
-        if changed := await self._knowledge.revise([revision]):
-            await self._knowledge.embed_new_chunks(changed if len(changed) < MANY else None)
+        if changed := await self.knowledge.revise([revision]):
+            await self.knowledge.embedding.run(changed if len(changed) < MANY else None)
         return bool(changed)
 
     def _revision(self, id: str, upload: Upload, before: Details | None) -> Revision:
         named = {name: value for name, value in upload.fields.items() if value is not None}
         content = upload.content
-        file = self._files.listed.get(id)  # its rules hold even while it is not indexed
+        file = self.files.listed.get(id)  # its rules hold even while it is not indexed
         placement = Placement(file.other_paths if file else ())
         kept: dict[str, Any] = {"collection": file.collection} if file else {}
         if before:
@@ -107,7 +105,7 @@ class Editing:
             id,
             "api",
             content,
-            self._knowledge.settings.types,
+            self.knowledge.settings.types,
             other_paths=placement.other_paths,
             typed=upload.text,
             **given,
@@ -123,7 +121,7 @@ class Editing:
         """Whatever decides its readers, and the rest unless the new text has its own."""
         kept = {name: getattr(document, name) for name in ("tenants", "collection", "type")}
         stated = content.fields.keys()
-        types = self._knowledge.settings.types.values()
+        types = self.knowledge.settings.types.values()
         if stated.isdisjoint({"version", *(kind.version_field.lower() for kind in types)}):
             kept["version"] = document.version
         if "url" not in stated:
@@ -134,14 +132,14 @@ class Editing:
         return kept
 
     def _is_titled_by_its_text(self, document: Document) -> bool:
-        chunks = self._knowledge.corpus.chunks_of(document.id)
+        chunks = self.knowledge.corpus.chunks_of(document.id)
         headings = {chunk.heading.partition(" > ")[0] for chunk in chunks}
         return document.title in (*headings, document.id.rpartition("/")[2])
 
     def _pieced_together(self, id: str) -> str:
         pieces = []
         above: list[str] = []
-        for heading, chunks in groupby(self._knowledge.corpus.chunks_of(id), lambda c: c.heading):
+        for heading, chunks in groupby(self.knowledge.corpus.chunks_of(id), lambda c: c.heading):
             path = heading.split(" > ") if heading else []
             for level, title in enumerate(path, 1):
                 if path[:level] != above[:level]:

@@ -5,14 +5,16 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from sqlalchemy import Connection, bindparam, or_, select
 
 from cag_serve.core.vectors import Vectors, pack
-from cag_serve.core.workers import Workers
+from cag_serve.core.workers import Pool
 from cag_serve.knowledge.corpus import Corpus
 from cag_serve.knowledge.documents import Chunk
+from cag_serve.knowledge.storage import publish
 from cag_serve.store.changelog import ChangeLog
 from cag_serve.store.schema import chunks
 from cag_serve.store.store import Store
@@ -36,25 +38,18 @@ class ChunkEmbedder(Protocol):
     def embed(self, texts: Sequence[str]) -> Vectors: ...
 
 
+@dataclass(eq=False)
 class ChunkEmbedding:
     """Until a chunk has its vector it is found by its words, so a failure is only tried again."""
 
-    def __init__(
-        self,
-        corpus: Corpus,
-        store: Store,
-        changes: ChangeLog,
-        embedder: ChunkEmbedder,
-        workers: Workers,
-    ) -> None:
-        self.is_due = False
-        self._corpus = corpus
-        self._store = store
-        self._changes = changes
-        self._embedder = embedder
-        self._pool = workers.for_upkeep
-        self._pause = FIRST_PAUSE
-        self._resume_at = 0.0
+    corpus: Corpus
+    store: Store
+    changes: ChangeLog
+    embedder: ChunkEmbedder
+    pool: Pool
+    is_due: bool = False
+    _pause: float = 0.0  # after the last failure
+    _resume_at: float = 0.0
 
     async def run_if_due(self) -> None:
         if self.is_due and time.monotonic() >= self._resume_at:
@@ -62,23 +57,22 @@ class ChunkEmbedding:
             await self.run()
 
     async def run(self, only: list[str] | None = None) -> None:
+        """For all documents, or `only` for these."""
         is_complete = False
         try:
             is_complete = await self._embed_all(await self._waiting(only))
         finally:
-            if is_complete:
-                self._pause = FIRST_PAUSE
-            else:
+            self._pause = 0 if is_complete else min(2 * self._pause or FIRST_PAUSE, LONGEST_PAUSE)
+            if not is_complete:
                 self.is_due = True
                 self._resume_at = time.monotonic() + self._pause
-                self._pause = min(2 * self._pause, LONGEST_PAUSE)
 
     async def _waiting(self, only: list[str] | None) -> list[Chunk]:
-        due = or_(chunks.c.embedder.is_(None), chunks.c.embedder != self._embedder.identity)
+        due = or_(chunks.c.embedder.is_(None), chunks.c.embedder != self.embedder.identity)
         query = select(chunks.c.id).where(due)
         if only:
             query = query.where(chunks.c.document.in_(only))
-        found = (self._corpus.chunks.get(row.id) for row in await self._store.rows(query))
+        found = (self.corpus.chunks.get(row.id) for row in await self.store.rows(query))
         return [chunk for chunk in found if chunk]
 
     async def _embed_all(self, waiting: list[Chunk]) -> bool:
@@ -101,11 +95,11 @@ class ChunkEmbedding:
 
     def _is_stored(self, chunk: Chunk) -> bool:
         """Its document may have been changed or deleted while it waited."""
-        return chunk.id in self._corpus.chunks or chunk.document.id in self._corpus.withheld
+        return chunk.id in self.corpus.chunks or chunk.document.id in self.corpus.withheld
 
     async def _embed_on_every_thread(self, batch: list[Chunk]) -> Embedded:
         """Each thread is asked for one job at a time, so that other work gets in between."""
-        threads = self._pool.threads
+        threads = self.pool.threads
         size = min(CHUNKS_A_JOB, math.ceil(len(batch) / threads))
         ordered = sorted(batch, key=lambda chunk: len(chunk.passage))  # for less padding
         jobs = (ordered[start : start + size] for start in range(0, len(ordered), size))
@@ -113,7 +107,7 @@ class ChunkEmbedding:
 
         async def work() -> None:
             for job in jobs:
-                embedded.update(await self._pool.run(self._embed, job))
+                embedded.update(await self.pool.run(self._embed, job))
 
         await asyncio.gather(*(work() for _ in range(threads)))
         return embedded
@@ -121,8 +115,8 @@ class ChunkEmbedding:
     def _embed(self, batch: list[Chunk]) -> Embedded:
         """Halves a batch that fails, so that one chunk costs only itself."""
         try:
-            readable = [chunk for chunk in batch if self._embedder.knows_script(chunk.passage)]
-            vectors = self._embedder.embed([chunk.passage for chunk in readable])
+            readable = [chunk for chunk in batch if self.embedder.knows_script(chunk.passage)]
+            vectors = self.embedder.embed([chunk.passage for chunk in readable])
         except Exception as error:
             if len(batch) <= 1:
                 log.debug("The embedder failed: %r", error)
@@ -136,14 +130,9 @@ class ChunkEmbedding:
     async def _save(self, embedded: Embedded) -> None:
         rows = [{"key": chunk.id, "vector": vector} for chunk, vector in embedded.items()]
 
-        def commit(connection: Connection) -> None:
-            position = self._store.next_position(connection)
-            update = chunks.update().where(chunks.c.id == bindparam("key"))
-            update = update.values(version=position, embedder=self._embedder.identity)
-            connection.execute(update, rows)
-            self._store.announce(
-                connection, position, {"vectors": [chunk.id for chunk in embedded]}
-            )
+        def update(connection: Connection, version: int) -> list[str]:
+            by_id = chunks.update().where(chunks.c.id == bindparam("key"))
+            connection.execute(by_id.values(version=version, embedder=self.embedder.identity), rows)
+            return [chunk.id for chunk in embedded]
 
-        await self._store.run(commit)
-        await self._changes.everywhere()
+        await publish(self.store, self.changes, "vectors", update)

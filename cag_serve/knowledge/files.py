@@ -142,6 +142,7 @@ class SourceFiles:
         for revision in revisions:
             self._problems.pop(revision.id, None)
             if revision.problem:
+                log.warning("Skipped %s: %s", revision.id, revision.problem)
                 self._problems[revision.id] = {revision.id: revision.problem}
             elif revision.skipped:
                 self._problems[revision.id] = revision.skipped

@@ -9,19 +9,16 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
-from cag_serve.core.workers import Workers
-from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.base import REFUSED, KnowledgeBase
 from cag_serve.knowledge.files import SourceFile, SourceFiles
 from cag_serve.knowledge.moves import Moves, Scan
 from cag_serve.knowledge.remote.receipts import IS_REMOTE
 from cag_serve.knowledge.revisions import FILE_ORIGINS, Revision
-from cag_serve.knowledge.saving import REFUSED, save
-from cag_serve.knowledge.storage import place, read_details
+from cag_serve.knowledge.storage import place, publish, read_details
 from cag_serve.knowledge.watching import Watcher
 from cag_serve.settings import Settings
-from cag_serve.store.changelog import ChangeLog
 from cag_serve.store.schema import documents
-from cag_serve.store.store import Store, rows_with
+from cag_serve.store.store import rows_with
 
 log = logging.getLogger(__name__)
 
@@ -35,30 +32,18 @@ Listing = dict[str, SourceFile]
 
 
 class Folders:
-    def __init__(
-        self,
-        settings: Settings,
-        knowledge: KnowledgeBase,
-        store: Store,
-        changes: ChangeLog,
-        workers: Workers,
-    ) -> None:
+    def __init__(self, settings: Settings, knowledge: KnowledgeBase) -> None:
         self.changed = asyncio.Event()
         self.files = SourceFiles(settings)
         self._moves = Moves(settings.knowledge.types)
         self._knowledge = knowledge
-        self._store = store
-        self._changes = changes
-        self._workers = workers
-        self._watcher = Watcher(self.files.roots, settings.data_dir, self.changed.set)
+        self._store = knowledge.store
+        self.watcher = Watcher(self.files.roots, settings.data_dir, self.changed.set)
         self._syncing = asyncio.Lock()
         self._has_synced = False
         self._stored: Listing | None = None  # what the database is known to hold
         self._rescan_at = 0.0
         self._last_cost = 0.0  # of a listing, in seconds of processor time
-
-    async def watch(self) -> None:
-        await self._watcher.run()
 
     async def follow(self) -> None:
         """Every replica watches, and the leader acts. It also rescans, as watches miss changes."""
@@ -68,13 +53,13 @@ class Folders:
                     await self.changed.wait()
             was_reported = self.changed.is_set()
             self.changed.clear()
-            if not self._changes.is_leader:
+            if not self._knowledge.changes.is_leader:
                 self._stored = None
             elif was_reported or self._stored is None:
                 await self._sync_if_changed()
             elif time.monotonic() >= self._rescan_at:
                 if await self._sync_if_changed() and not self.changed.is_set():
-                    self._watcher.renew()
+                    self.watcher.renew()
             await asyncio.sleep(REST)
 
     async def sync(self) -> None:
@@ -145,14 +130,11 @@ class Folders:
     async def _place(self, files: Listing) -> None:
         """A file that a PUT has replaced is not read again, but its path's rules still hold."""
 
-        def commit(connection: Connection) -> None:
-            position = self._store.next_position(connection)
-            moved = [id for id, file in files.items() if place(connection, id, file.other_paths)]
-            self._store.announce(connection, position, {"documents": moved} if moved else {})
+        def move(connection: Connection, version: int) -> list[str]:
+            return [id for id, file in files.items() if place(connection, id, file.other_paths)]
 
         if files:
-            await self._store.run(commit)
-            await self._changes.everywhere()
+            await publish(self._store, self._knowledge.changes, "documents", move)
 
     def _due(self, files: Listing, rows: Sequence[Row[Any]]) -> Listing:
         current = {row.id for row in rows if row.id in files and self._holds(row, files[row.id])}
@@ -173,7 +155,9 @@ class Folders:
 
         async def read_in_turn() -> None:
             for id in order:
-                read.append(await self._workers.for_changes.run(self.files.read, id, due[id]))
+                read.append(
+                    await self._knowledge.workers.for_changes.run(self.files.read, id, due[id])
+                )
 
         reading = asyncio.create_task(read_in_turn())
         try:
@@ -190,9 +174,7 @@ class Folders:
         return read
 
     async def _write(self, revisions: list[Revision]) -> None:
-        saved = await save(self._knowledge, revisions)
-        refused = [Revision(id, "unreadable", problem=REFUSED) for id in saved.refused]
-        self.files.note_problems(revisions + refused)
-        for revision in revisions + refused:
-            if revision.problem:
-                log.warning("Skipped %s: %s", revision.id, revision.problem)
+        _, refused = await self._knowledge.save(revisions)
+        self.files.note_problems(
+            revisions + [Revision(id, "unreadable", problem=REFUSED) for id in refused]
+        )

@@ -1,7 +1,7 @@
 """A new state of one document."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
@@ -125,6 +125,11 @@ class Revision:
             skipped={storable(member): storable(why) for member, why in skipped.items()},
             text=None if event else _editable(content, typed),
         )
+
+    def withdrawn(self) -> "Revision":
+        """In place of one that cannot be stored: the old text is outdated all the same."""
+        origin = "unreadable" if self.origin == "file" else self.origin
+        return replace(self, origin=origin, document=None, chunks=[], members=[])
 
 
 def _stated_fields(

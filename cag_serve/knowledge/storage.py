@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -12,8 +12,10 @@ from cag_serve.core.errors import Conflict
 from cag_serve.knowledge.documents import REMOTE_MARK, Chunk, Document
 from cag_serve.knowledge.revisions import FILE_ORIGINS, MEMBER, UNKNOWN_TABLE, Revision, TableEvent
 from cag_serve.knowledge.source_types import Placement
+from cag_serve.store.changelog import ChangeLog
 from cag_serve.store.database import insert_new, upsert
 from cag_serve.store.schema import chunks, documents
+from cag_serve.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -25,18 +27,35 @@ _BESIDE_THE_DOCUMENT = ("placement", "members", "order", "text", "title_is_given
 class Writing:
     """One transaction. It deletes all that is outdated, and adds as many chunks as it has room for."""
 
-    version: int
+    revisions: Sequence[Revision]
     room: float  # in chunks
+    version: int = 0
     changed: dict[str, None] = field(default_factory=dict)  # the documents' ids, in order
     unfinished: dict[str, Revision] = field(default_factory=dict)
 
 
-def write(connection: Connection, revisions: Sequence[Revision], writing: Writing) -> None:
-    for revision in revisions:
+async def publish(
+    store: Store, changes: ChangeLog, topic: str, change: Callable[[Connection, int], list[Any]]
+) -> None:
+    """Returns once every replica has it. `change` gets its version, and returns the changed ids."""
+
+    def commit(connection: Connection) -> None:
+        version = store.next_position(connection)
+        ids = change(connection, version)
+        store.announce(connection, version, {topic: ids} if ids else {})
+
+    await store.run(commit)
+    await changes.everywhere()
+
+
+def write(writing: Writing, connection: Connection, version: int) -> list[str]:
+    writing.version = version
+    for revision in writing.revisions:
         for single in _one_per_document(connection, revision):
             writing.unfinished.pop(single.id, None)  # an earlier revision, which this one replaces
             if not _write(connection, single, writing):
                 writing.unfinished[single.id] = replace(single, replaces=None)
+    return list(writing.changed)
 
 
 def read_details(details: dict[str, Any]) -> tuple[Document, Placement]:

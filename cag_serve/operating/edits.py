@@ -121,7 +121,7 @@ class Edits:
     def _taken_away(self, edit: Edit) -> list[Wording]:
         """But for those of a user who has been erased meanwhile."""
         gone = (wording for wording in edit.kept if not edit.is_present(wording))
-        has_erased = self.knowledge.has_erased
+        has_erased = self.knowledge.invalidations.has_erased
         return [w for w in gone if not has_erased(w.entry.tenant, w.user, edit.version)]
 
     def _take_back(self, edit: Edit) -> None:

@@ -137,7 +137,9 @@ class Undoing:
         """Nothing may be awaited here, or an erasure could slip by."""
         table = self.table
         wording, vector, answer, request = former
-        if self.knowledge.has_erased(edit.tenant, wording.user, edit.details["version"]):
+        if self.knowledge.invalidations.has_erased(
+            edit.tenant, wording.user, edit.details["version"]
+        ):
             return "erased"
         twin = table.exact(wording.entry.scope, wording.question)
         if twin and twin.entry.pinned:

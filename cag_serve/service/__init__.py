@@ -45,7 +45,7 @@ class Service(Parts):
         await self.matching.labels.refit()
 
     async def tidy(self) -> None:
-        await self.knowledge.forget_invalidations(older_than=self.settings.cache.max_ttl + DAY)
+        await self.knowledge.invalidations.forget(older_than=self.settings.cache.max_ttl + DAY)
         if self.changes.is_leader:
             await self.operator.retention.delete_the_old()
             await self.changes.prune()

@@ -91,7 +91,7 @@ class OperatorTools:
         )
         unanswered = Unanswered(parts.table, parts.knowledge, parts.matching.vectors, for_misses)
         self.fixes = Fixes(self.statistics, self.notes, unanswered, parts.store, parts.clock)
-        parts.knowledge.on_invalidation += [self.notes.erase, self.overview.erase]
+        parts.knowledge.invalidations.listeners += [self.notes.erase, self.overview.erase]
         self.comments = Comments(self.feedback, parts.store, parts.clock)
         self.health = Health(
             parts.engine, parts.knowledge, parts.changes, parts.tasks, parts.matching.exam

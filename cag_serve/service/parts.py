@@ -84,7 +84,7 @@ class Parts:
         self._one_off_tasks = Tasks()
         self.library = Library(settings, self.store, self.changes, self.embedder, self.workers)
         self.knowledge = self.library.knowledge
-        self.knowledge.on_invalidation.append(self.keys.erase)
+        self.knowledge.invalidations.listeners.append(self.keys.erase)
         self._build_agent()
         self._build_cache()
         self._build_serving()

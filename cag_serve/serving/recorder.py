@@ -113,7 +113,8 @@ class Recorder:
         lookup = note.lookup
         # Without the database, this replica may not have heard of an erasure.
         if not (
-            self.knowledge.is_current and self.knowledge.may_record(lookup.request, lookup.version)
+            self.knowledge.changes.is_current
+            and self.knowledge.invalidations.may_record(lookup.request, lookup.version)
         ):
             return
         cache: str = note.reply.outcome.cache if note.reply and not note.error else "failed"
@@ -131,7 +132,9 @@ class Recorder:
         if quoted and served:
             served["written_for"] = clipped(quoted.wording.shown_question)
         author = quoted and quoted.wording.user
-        is_erased = author and self.knowledge.has_erased(lookup.tenant, author, lookup.version)
+        is_erased = author and self.knowledge.invalidations.has_erased(
+            lookup.tenant, author, lookup.version
+        )
         self.store.insert(
             schema.requests,
             id=note.reply.serial if note.reply else new_serial(),

@@ -69,7 +69,7 @@ class Router:
                 return await self._attempt(request, may_share)
             except (Outdated, NotShared) as error:
                 may_share = may_share and isinstance(error, Outdated)
-            if not self.knowledge.may_record(request, since):
+            if not self.knowledge.invalidations.may_record(request, since):
                 request = replace(request, controls=replace(request.controls, write=False))
         return await self._attempt(request, may_share=False)
 

@@ -63,7 +63,7 @@ class Sharing:
         for wording in await self.pool.run(self._nearest, lookup, fresh.stored):
             if await self._compare(wording, general, lookup, many, may_agree=agreeing is None):
                 agreeing = agreeing or wording
-        if not self.knowledge.may_record(lookup.request, lookup.version):
+        if not self.knowledge.invalidations.may_record(lookup.request, lookup.version):
             return
         if agreeing:
             self.hits.link(replace(lookup, match=Match(fresh.stored.vector), verdicts={}), agreeing)

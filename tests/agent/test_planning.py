@@ -193,7 +193,7 @@ def test_a_long_integer_reaches_its_tool_and_can_be_stored(shop, caplog):
 def test_nothing_is_kept_for_a_user_who_is_erased_meanwhile(shop):
     async def erase_ann(arguments, caller):
         order = Invalidation("erase", json.dumps(["default", pseudonym("ann")]))
-        await shop.service.knowledge.invalidate(order)
+        await shop.service.knowledge.invalidations.issue(order)
         return "7"
 
     shop.add("stock", erase_ann, **CACHEABLE)

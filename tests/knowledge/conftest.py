@@ -36,7 +36,7 @@ class Library:
         self.changes = ChangeLog(self.store)
         parts = (self.store, self.changes)
         self.knowledge = KnowledgeBase(settings.knowledge, *parts, self.embedder, self.workers)
-        self.sources = Sources(settings, self.knowledge, *parts, self.workers)
+        self.sources = Sources(settings, self.knowledge)
         self.folders = self.sources.folders
         self.corpus = self.knowledge.corpus
 
@@ -47,7 +47,7 @@ class Library:
         self.tasks.every(POLL, self.changes.poll)
         self.tasks.keep_running(self.folders.follow)
         if watch:
-            self.tasks.keep_running(self.folders.watch)
+            self.tasks.keep_running(self.folders.watcher.run)
 
     async def close(self):
         await self.tasks.cancel()

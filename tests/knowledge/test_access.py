@@ -21,7 +21,7 @@ def readers_of(opened):
 
 
 def editing_of(opened):
-    return Editing(opened.knowledge, opened.folders.files, opened.store, opened.workers.for_changes)
+    return Editing(opened.knowledge, opened.folders.files)
 
 
 async def put(opened, id, text, **fields):

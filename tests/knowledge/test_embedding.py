@@ -20,14 +20,14 @@ async def test_a_failed_chunk_costs_only_itself_and_is_tried_again(library, monk
     opened = await library()
     opened.embedder.fails_on = "bad"
     await put(opened, "bad")
-    await opened.knowledge.embed_if_due()
+    await opened.knowledge.embedding.run_if_due()
     opened.embedder.fails_on = None
-    await opened.knowledge.embed_if_due()
+    await opened.knowledge.embedding.run_if_due()
     assert embedded(opened) == {"bad"}
 
     opened.embedder.fails_on = "worse"
     await put(opened, "a", "b", "worse", "c", "d")
-    await opened.knowledge.embed_if_due()
+    await opened.knowledge.embedding.run_if_due()
     assert embedded(opened) == {"bad", "a", "b", "c", "d"}
 
 
@@ -45,10 +45,10 @@ async def test_chunks_that_are_slow_to_index_get_their_vectors(library, monkeypa
     monkeypatch.setattr(opened.corpus, "replace", slowly)
     putting = asyncio.create_task(put(opened, "large"))
     await asyncio.to_thread(began.wait)
-    await opened.knowledge.embed_if_due()
+    await opened.knowledge.embedding.run_if_due()
     may_go_on.set()
     await putting
-    await opened.knowledge.embed_if_due()
+    await opened.knowledge.embedding.run_if_due()
     assert embedded(opened) == {"large"}
 
 
@@ -66,8 +66,8 @@ async def test_a_small_edit_does_not_wait_for_a_large_one_to_be_embedded(library
     text = "".join(f"# Part {number}\n\nText.\n" for number in range(1000))
     await opened.knowledge.revise([Revision.of("large", "api", Content(text), {})])
     await put(opened, "small")
-    large = asyncio.create_task(opened.knowledge.embed_new_chunks(["large"]))
-    await opened.knowledge.embed_new_chunks(["small"])
+    large = asyncio.create_task(opened.knowledge.embedding.run(["large"]))
+    await opened.knowledge.embedding.run(["small"])
     assert "small" in embedded(opened)
     assert done.index("small\nsmall") < 100
 

@@ -29,7 +29,7 @@ async def test_an_edited_cell_keeps_the_other_chunks_and_their_vectors(
     library, write, monkeypatch, is_slow_to_read
 ):
     opened = await library(write("docs/prices.csv", table(3000)).parent)
-    await opened.knowledge.embed_new_chunks()
+    await opened.knowledge.embedding.run()
     before = set(opened.corpus.chunks)
     read = READERS[".csv"]
     withheld = threading.Event()
@@ -64,7 +64,7 @@ async def test_new_vectors_do_not_have_their_document_read_again(library, write,
     monkeypatch.setattr(embedding, "EMBEDDED_AT_ONCE", 10)
     opened = await library(write("docs/prices.csv", table(1000)).parent)
     read = calls_of(monkeypatch, storage, "read_chunk")
-    await opened.knowledge.embed_new_chunks()
+    await opened.knowledge.embedding.run()
     assert not read
     assert len(opened.corpus.vectors_of(opened.corpus.chunks.values())) == len(opened.corpus.chunks)
 
@@ -108,7 +108,7 @@ async def test_a_document_that_moves_under_a_restricted_type_is_hidden_at_once(l
         await opened.knowledge.revise(
             [Revision.of("a", "api", Content("secret"), rules, other_paths=other_paths)]
         )
-        await opened.knowledge.embed_new_chunks()
+        await opened.knowledge.embedding.run()
     assert not opened.corpus.by_words(["secret"], ANYONE, 1)
     [chunk] = opened.corpus.by_words(["secret"], Access("acme"), 1)
     assert opened.corpus.vectors_of([chunk])

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from cag_serve.cli import app
 from cag_serve.core.errors import StartError
+from cag_serve.knowledge.base import REFUSED
 from cag_serve.knowledge.files import SourceFiles
-from cag_serve.knowledge.saving import REFUSED
 from cag_serve.settings import Settings
 
 TABLES = {"products": {"id": "{id}"}}

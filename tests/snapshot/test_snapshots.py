@@ -46,7 +46,7 @@ def snapshot(start, tmp_path_factory):
     with start(sqlite(folder)) as server:
         for id, content in DOCUMENTS.items():
             put(server, id, content)
-        server.run(server.service.knowledge.embed_new_chunks())
+        server.run(server.service.knowledge.embedding.run())
         for question, user in ((REFUND, "ana"), (SHIPPING, "ben"), (CLOSING, "cy")):
             server.ask(question, user=user)
         pin(server, PINNED, "The help desk.")

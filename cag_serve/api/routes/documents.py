@@ -116,7 +116,7 @@ def add_routes(router: APIRouter, service: Service) -> None:
         messages = [Message(f"event {number}", each) for number, each in enumerate(events, 1)]
         applied = await service.library.sources.feed.apply(messages)
         if applied.changed:
-            await knowledge.embed_new_chunks(applied.changed[:EMBEDDED_AT_ONCE])
+            await knowledge.embedding.run(applied.changed[:EMBEDDED_AT_ONCE])
         return json_response({"changed": applied.changed, "skipped": applied.skipped})
 
     @router.post("/search")

@@ -64,7 +64,7 @@ class Archive:
         self._unsent: dict[int, asyncio.Task[bytes]] = {}
         self._turns = asyncio.Semaphore(UPLOADS_AT_ONCE)
         table.on_placed.append(self._supersede)
-        knowledge.on_invalidation.append(self._obey)
+        knowledge.invalidations.listeners.append(self._obey)
 
     async def load(self) -> None:
         """After the entries and the knowledge."""

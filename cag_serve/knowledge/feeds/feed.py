@@ -7,14 +7,11 @@ from dataclasses import dataclass
 
 from cachetools import FIFOCache
 
-from cag_serve.core.workers import Pool
-from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.base import REFUSED, KnowledgeBase
 from cag_serve.knowledge.feeds.debezium import Message
 from cag_serve.knowledge.feeds.records import Records
 from cag_serve.knowledge.feeds.translation import Translator
 from cag_serve.knowledge.revisions import storable
-from cag_serve.knowledge.saving import REFUSED, save
-from cag_serve.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -28,21 +25,21 @@ class Applied:
 
 
 class Feed:
-    def __init__(self, knowledge: KnowledgeBase, store: Store, pool: Pool) -> None:
+    def __init__(self, knowledge: KnowledgeBase) -> None:
         self.skipped: FIFOCache[str, str] = FIFOCache(SKIPPED_KEPT)
         self._knowledge = knowledge
-        self._store = store
-        self._pool = pool
         self._turn = asyncio.Lock()  # a batch builds on what the one before it stored
         self._warned_of: set[str] = set()
 
     async def apply(self, messages: Sequence[Message]) -> Applied:
         """Returns once the changes are durable. Raises only what is worth another try."""
         async with self._turn:
-            translator = Translator(self._knowledge.settings, Records(self._store))
-            translation = await self._pool.run(translator.translate, messages)
-            saved = await save(self._knowledge, translation.revisions)
-        problems = translation.skipped | dict.fromkeys(saved.refused, REFUSED)
+            translator = Translator(self._knowledge.settings, Records(self._knowledge.store))
+            translation = await self._knowledge.workers.for_changes.run(
+                translator.translate, messages
+            )
+            changed, refused = await self._knowledge.save(translation.revisions)
+        problems = translation.skipped | dict.fromkeys(refused, REFUSED)
         skipped = {storable(name): problem for name, problem in problems.items()}
         for revision in translation.revisions:
             self.skipped.pop(revision.id, None)
@@ -50,7 +47,7 @@ class Feed:
         for name, problem in skipped.items():
             log.warning("Skipped the event for %a: %s", name, problem)
         self._warn_of(translation.unchecked)
-        return Applied(list(dict.fromkeys(saved.changed)), skipped)
+        return Applied(list(dict.fromkeys(changed)), skipped)
 
     def _warn_of(self, unchecked: set[str]) -> None:
         if columns := unchecked - self._warned_of:

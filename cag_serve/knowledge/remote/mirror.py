@@ -10,17 +10,14 @@ from dataclasses import dataclass, field, replace
 
 from cag_serve.core.errors import StartError
 from cag_serve.core.ids import digest_of
-from cag_serve.core.workers import Workers
 from cag_serve.knowledge import readers
-from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.base import REFUSED, WRITTEN_AT_ONCE, KnowledgeBase
 from cag_serve.knowledge.files import READER_VERSION
 from cag_serve.knowledge.remote.findings import Failed, Fetched, Finding, Gone, Outage, Remote
 from cag_serve.knowledge.remote.receipts import Receipt, Stored, stored_items, update_receipts
 from cag_serve.knowledge.revisions import MAX_ID, Revision, storable
-from cag_serve.knowledge.saving import REFUSED, WRITTEN_AT_ONCE, save
 from cag_serve.settings import Settings
-from cag_serve.store.changelog import HEARTBEAT, ChangeLog
-from cag_serve.store.store import Store
+from cag_serve.store.changelog import HEARTBEAT
 
 log = logging.getLogger(__name__)
 
@@ -42,43 +39,29 @@ class _Progress:
 
 
 class Mirror:
-    def __init__(
-        self,
-        remote: Remote,
-        settings: Settings,
-        knowledge: KnowledgeBase,
-        store: Store,
-        changes: ChangeLog,
-        workers: Workers,
-    ) -> None:
+    def __init__(self, remote: Remote, settings: Settings, knowledge: KnowledgeBase) -> None:
         self.name = remote.name
         self.skipped: dict[str, str] = {}
         self._remote = remote
         self._settings = settings.knowledge
         self._knowledge = knowledge
-        self._store = store
-        self._changes = changes
-        self._workers = workers
+        self._pool = knowledge.workers.for_changes
         rules = (READER_VERSION, settings.knowledge.types, settings.limits.document_bytes)
         self._rules = digest_of(repr((*rules, *settings.knowledge.exclude)))
-        self._has_polled = asyncio.Event()
+        self.has_polled = asyncio.Event()
         self._outage: str | None = None
-
-    @property
-    def has_polled(self) -> bool:
-        return self._has_polled.is_set()
 
     async def started(self) -> None:
         """Raises StartError for a source that fails and has never been read."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._has_polled.wait(), START_WAIT)
+            await asyncio.wait_for(self.has_polled.wait(), START_WAIT)
         if self._outage and not (await self._begin()).stored:
             raise StartError(f"knowledge.sources: cannot read {self.name}: {self._outage}")
 
     async def follow(self) -> None:
         """Every replica polls as it starts, and from then on the leader."""
         while True:
-            if self._changes.is_leader or not self._has_polled.is_set():
+            if self._knowledge.changes.is_leader or not self.has_polled.is_set():
                 await self.poll()
                 await asyncio.sleep(self._settings.poll_every)
             else:
@@ -98,10 +81,10 @@ class Mirror:
         for id, problem in progress.skipped.items() - self.skipped.items():
             log.warning("Skipped %s: %s", id, problem)
         self.skipped = progress.skipped
-        self._has_polled.set()
+        self.has_polled.set()
 
     async def _begin(self) -> _Progress:
-        items = await self._store.run(stored_items)
+        items = await self._knowledge.store.run(stored_items)
         ours = {id: item for id, item in items.items() if item.receipt.source == self.name}
         return _Progress(ours, others=items.keys() - ours.keys(), unseen=set(ours))
 
@@ -144,7 +127,7 @@ class Mirror:
             _name_if_unreadable(id, progress)
 
     async def _take_bytes(self, item: Fetched, progress: _Progress) -> None:
-        content = await self._workers.for_changes.run(_hash, item)
+        content = await self._pool.run(_hash, item)
         receipt = Receipt(self.name, content, self._rules, item.validators)
         stored = progress.stored.get(item.id)
         if stored and stored.receipt.content == content:
@@ -154,7 +137,7 @@ class Mirror:
                     progress.receipts[item.id] = receipt
                 _name_if_unreadable(item.id, progress)
                 return
-        revision = await self._workers.for_changes.run(self._read, item, receipt)
+        revision = await self._pool.run(self._read, item, receipt)
         progress.revisions.append(revision)
         progress.skipped |= revision.skipped
 
@@ -181,26 +164,28 @@ class Mirror:
         return replace(revision, digest=digest)
 
     async def _write(self, progress: _Progress) -> None:
-        saved = await save(self._knowledge, progress.revisions)
-        progress.skipped |= dict.fromkeys(saved.refused, REFUSED)
+        _, refused = await self._knowledge.save(progress.revisions)
+        progress.skipped |= dict.fromkeys(refused, REFUSED)
         receipts = progress.receipts
         for revision in progress.revisions:
-            if revision.id in saved.refused and revision.digest:
+            if revision.id in refused and revision.digest:
                 receipt = Receipt.of(revision.digest)
                 receipts[revision.id] = replace(receipt, skipped={revision.id: REFUSED})
         if receipts:
-            await self._store.run(lambda connection: update_receipts(connection, receipts))
+            await self._knowledge.store.run(
+                lambda connection: update_receipts(connection, receipts)
+            )
         progress.revisions = []
         progress.receipts = {}
         progress.written_at = time.monotonic()
 
 
-async def delete_all_but(mirrors: Sequence[Mirror], knowledge: KnowledgeBase, store: Store) -> None:
+async def delete_all_but(mirrors: Sequence[Mirror], knowledge: KnowledgeBase) -> None:
     """Deletes what came from sources that have been taken out of the settings."""
     names = {mirror.name for mirror in mirrors}
-    items = await store.run(stored_items)
+    items = await knowledge.store.run(stored_items)
     ids = [id for id, item in items.items() if item.receipt.source not in names]
-    await save(knowledge, [Revision(id, "file") for id in ids])
+    await knowledge.save([Revision(id, "file") for id in ids])
 
 
 def _name_if_unreadable(id: str, progress: _Progress) -> None:

@@ -49,7 +49,7 @@ class Erasure:
     def __post_init__(self) -> None:
         folder = self.settings.erasure_log or self.settings.data_dir / "erasures"
         self._ledger = Ledger(folder, self.store)
-        self.knowledge.on_invalidation.append(self._erase_from_memory)
+        self.knowledge.invalidations.listeners.append(self._erase_from_memory)
 
     async def erase(self, tenant: str, user_id: str | None) -> dict[str, Any]:
         user = pseudonym(user_id) if user_id else None
@@ -112,7 +112,7 @@ class Erasure:
 
     async def _delete_all_of(self, tenant: str, user: str | None) -> None:
         questions = {wording.question for wording in self._wordings_of(tenant, user)}
-        await self.knowledge.invalidate(Invalidation.erasing(tenant, user))
+        await self.knowledge.invalidations.issue(Invalidation.erasing(tenant, user))
         await self.store.run(lambda db: traces.delete_all_of(db, tenant, user))
         if user:
             await self.store.run(lambda db: traces.unquote_user(db, tenant, user, questions))
