@@ -3,17 +3,20 @@
 import re
 import zlib
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from cag_serve.knowledge.documents import Chunk, Document
-from cag_serve.knowledge.readers.content import PAGE_BREAK
+from cag_serve.knowledge.readers.content import PAGE_BREAK, Content
 
 CHUNK_BYTES = 1100  # about 250 tokens of English or 370 characters of Chinese
 LONG_SECTION = 8 * CHUNK_BYTES  # from here on, a section is also cut at landmarks
 BETWEEN_LANDMARKS = 5 * CHUNK_BYTES  # on average
 SHORTEST_CHUNK = CHUNK_BYTES // 4  # that a landmark ends
 TITLE_CHARACTERS = 300
+TITLE_WITHIN = 4000  # characters from the top
 
 _PARSER = MarkdownIt().disable("inline")
 # A line of prose or a row, before another. The parser is slow, and need not see it.
@@ -42,16 +45,31 @@ def chunk(document: Document, markdown: str, has_pages: bool = False) -> list[Ch
     return list({chunk.id: chunk for chunk in chunks}.values())
 
 
-def _sections(markdown: str) -> Iterator[tuple[list[str], str]]:
-    lines = re.split(r"\r\n|\r|\n", markdown)
-    tokens = _PARSER.parse(_NO_HEADING.sub("", markdown))
-    path: dict[int, str] = {}
-    start = 0
-    headings = [
+def title_heading(content: Content) -> str | None:
+    """The first heading, if it is of level 1, or opens the text and outranks all the others."""
+    tokens = _PARSER.parse(content.markdown[:TITLE_WITHIN]) if content.may_have_a_title else []
+    for level, (_, after), title in _headings(tokens)[:1]:
+        rest = "".join(content.markdown.split("\n", after)[after:])
+        has_a_peer = re.search(rf"^#{{1,{level}}} ", rest, re.M)
+        if level == 1 or (tokens[0].type == "heading_open" and not has_a_peer):
+            return title
+    return None
+
+
+def _headings(tokens: list[Token]) -> list[tuple[int, list[int], str]]:
+    """Each one's level, its range of lines, and its text."""
+    return [
         (int(token.tag[1]), token.map, _ANCHOR.sub("", inline.content).rstrip())
-        for token, inline in zip(tokens, tokens[1:])
+        for token, inline in pairwise(tokens)
         if token.type == "heading_open" and token.map
     ]
+
+
+def _sections(markdown: str) -> Iterator[tuple[list[str], str]]:
+    lines = re.split(r"\r\n|\r|\n", markdown)
+    headings = _headings(_PARSER.parse(_NO_HEADING.sub("", markdown)))
+    path: dict[int, str] = {}
+    start = 0
     end_of_text = (0, [len(lines), len(lines)], "")
     for level, (first, after), title in [*headings, end_of_text]:
         body = "\n".join(lines[start:first]).strip()

@@ -9,11 +9,11 @@ from sqlalchemy import select
 
 from cag_serve.core.errors import BadRequest, Conflict
 from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.chunking import title_heading
 from cag_serve.knowledge.documents import Document
 from cag_serve.knowledge.files import SourceFiles
-from cag_serve.knowledge.front_matter import EVERY_TENANT
 from cag_serve.knowledge.readers.content import Content
-from cag_serve.knowledge.readers.titles import title_heading
+from cag_serve.knowledge.readers.front_matter import EVERY_TENANT
 from cag_serve.knowledge.revisions import LONGEST_KEPT_TEXT, MAX_ID, Revision
 from cag_serve.knowledge.source_types import Placement
 from cag_serve.knowledge.storage import access_of, read_details

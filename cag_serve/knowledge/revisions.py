@@ -6,13 +6,12 @@ from typing import Any
 
 import yaml
 
-from cag_serve.knowledge.chunking import TITLE_CHARACTERS, chunk
+from cag_serve.knowledge.chunking import TITLE_CHARACTERS, chunk, title_heading
 from cag_serve.knowledge.credentials import holds_credentials
 from cag_serve.knowledge.documents import Chunk, Document
-from cag_serve.knowledge.front_matter import stated_readers
 from cag_serve.knowledge.patterns import matches
 from cag_serve.knowledge.readers.content import Content
-from cag_serve.knowledge.readers.titles import title_heading
+from cag_serve.knowledge.readers.front_matter import UnclearReaders, stated_readers
 from cag_serve.knowledge.source_types import (
     DEFAULT_TYPE,
     Placement,
@@ -21,7 +20,6 @@ from cag_serve.knowledge.source_types import (
     main_type,
     restrict,
 )
-from cag_serve.knowledge.unclear_readers import UnclearReaders
 from cag_serve.settings.knowledge import is_mistaken_type
 from cag_serve.text.files import Unreadable, well_formed
 

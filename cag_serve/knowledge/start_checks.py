@@ -7,8 +7,8 @@ from sqlalchemy import Connection, select
 
 from cag_serve.core.errors import StartError
 from cag_serve.knowledge.patterns import matches
+from cag_serve.knowledge.readers.front_matter import UnclearReaders
 from cag_serve.knowledge.storage import read_details
-from cag_serve.knowledge.unclear_readers import UnclearReaders
 from cag_serve.settings.knowledge import KnowledgeSettings
 from cag_serve.store.schema import documents
 

@@ -4,10 +4,9 @@ import re
 from functools import partial
 
 from cag_serve.core.errors import BadRequest
-from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.archive import OFFICE_FORMATS, read_zip
 from cag_serve.knowledge.readers.confinement import read_confined
-from cag_serve.knowledge.readers.content import Content
+from cag_serve.knowledge.readers.content import Allowance, Content
 from cag_serve.knowledge.readers.formats import (
     PAGE_FORMATS,
     READERS,
@@ -16,8 +15,9 @@ from cag_serve.knowledge.readers.formats import (
     format_of,
     read_as,
 )
+from cag_serve.knowledge.readers.front_matter import split_front_matter
 from cag_serve.knowledge.readers.html import from_html
-from cag_serve.knowledge.readers.markdown import from_markdown, split_front_matter
+from cag_serve.knowledge.readers.markdown import from_markdown
 from cag_serve.text.files import Unreadable
 
 __all__ = ["READERS", "Content", "format_of", "read", "read_markdown"]

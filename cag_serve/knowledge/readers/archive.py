@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from zipfile import ZipFile, ZipInfo
 
 from cag_serve.knowledge.readers import package
-from cag_serve.knowledge.readers.allowance import Allowance
-from cag_serve.knowledge.readers.content import Content
+from cag_serve.knowledge.readers.content import Allowance, Content
 from cag_serve.knowledge.readers.formats import UNKNOWN_FORMAT, format_of, is_hidden, read_as
 from cag_serve.text.files import Unreadable, decode
 

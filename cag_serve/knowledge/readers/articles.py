@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from cag_serve.knowledge.readers.allowance import Allowance
-from cag_serve.knowledge.readers.content import Content
+from cag_serve.knowledge.readers.content import Allowance, Content
 from cag_serve.knowledge.readers.html import from_html
 
 Record = dict[str, Any]

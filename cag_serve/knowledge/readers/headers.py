@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.cells import (
     Row,
     cells,
@@ -14,6 +13,7 @@ from cag_serve.knowledge.readers.cells import (
     is_lone,
     is_marked,
 )
+from cag_serve.knowledge.readers.content import Allowance
 
 MAX_HEADER_ROWS = 4
 SHORT_TABLE = 12  # rows, which a model can read as a grid

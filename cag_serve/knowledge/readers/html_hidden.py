@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup, Tag
 from soupsieve import SelectorSyntaxError
 from tinycss2.color3 import RGBA, parse_color
 
-from cag_serve.knowledge.readers.allowance import Allowance
+from cag_serve.knowledge.readers.content import Allowance
 
 MATCH_COST = 100  # of the allowance, for each element that a rule applies to
 

@@ -30,9 +30,8 @@ def mend(text: str) -> str:
 
 
 def _is_real(before: str, after: str, used: set[str]) -> bool:
-    after = re.split("[()]", after)[
-        0
-    ]  # an address or a footnote's number may follow the word closely
+    # An address or a footnote's number may follow the word closely.
+    after = re.split("[()]", after)[0]
     first = _WORD.findall(before.replace("-", " "))
     second = _WORD.findall(after.replace("-", " "))
     if not first or not second or _ADDRESS_OR_CODE.search(before + after):

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.articles import as_articles, shown_text
-from cag_serve.knowledge.readers.content import Content
+from cag_serve.knowledge.readers.content import Allowance, Content
 from cag_serve.text.files import Unreadable
 
 LINE_CHARACTERS = 800  # a longer object takes several lines, each of which fits a chunk

@@ -11,7 +11,7 @@ from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from cag_serve.knowledge.readers.allowance import Allowance
+from cag_serve.knowledge.readers.content import Allowance
 from cag_serve.knowledge.readers.html_hidden import Styles
 from cag_serve.knowledge.readers.html_panels import find_panels, never_shown
 from cag_serve.text.files import Unreadable

@@ -7,8 +7,8 @@ import anydoc
 from anydoc import Block, CellSlot, Inline
 
 from cag_serve.knowledge.readers import marks, tables
-from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.cells import Row, cell_of, parted
+from cag_serve.knowledge.readers.content import Allowance
 
 
 class OfficeWriter:

@@ -8,7 +8,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from lxml import etree
 
-from cag_serve.knowledge.readers.allowance import Allowance
+from cag_serve.knowledge.readers.content import Allowance
 from cag_serve.text.files import Unreadable
 
 Element: TypeAlias = etree._Element

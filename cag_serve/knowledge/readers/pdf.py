@@ -8,19 +8,23 @@ from typing import Any
 import pypdfium2
 
 from cag_serve.knowledge.readers import hyphens, tables
-from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.cells import as_line, has_figures, is_lone
 from cag_serve.knowledge.readers.confinement import read_confined
-from cag_serve.knowledge.readers.content import PAGE_BREAK, Content
+from cag_serve.knowledge.readers.content import PAGE_BREAK, Allowance, Content
 from cag_serve.knowledge.readers.headers import find_header
 from cag_serve.knowledge.readers.pdf_aligned import aligned_tables
 from cag_serve.knowledge.readers.pdf_annotations import add_links, field_values
 from cag_serve.knowledge.readers.pdf_covered import Covers
 from cag_serve.knowledge.readers.pdf_direction import has_leftward, in_reading_order, runs_leftward
 from cag_serve.knowledge.readers.pdf_letters import read_letters
-from cag_serve.knowledge.readers.pdf_ruled import TOLERANCE, PageTable, ruled_tables, strokes
-from cag_serve.knowledge.readers.pdf_struck import mark_struck
-from cag_serve.knowledge.readers.pdf_words import Line, Word, lines_of, placed, text_of, words_of
+from cag_serve.knowledge.readers.pdf_page import Line, Word, lines_of, placed, text_of, words_of
+from cag_serve.knowledge.readers.pdf_ruled import (
+    TOLERANCE,
+    PageTable,
+    mark_struck,
+    ruled_tables,
+    strokes,
+)
 from cag_serve.text.files import Unreadable
 
 RUNNING_LINES = 3  # a footer and a header, between the two parts of one table

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from cag_serve.knowledge.readers.cells import Cell, Row, has_figures
-from cag_serve.knowledge.readers.pdf_rows import Placement, rows_of
-from cag_serve.knowledge.readers.pdf_ruled import PageTable
-from cag_serve.knowledge.readers.pdf_words import Line, Word, text_of
+from cag_serve.knowledge.readers.pdf_page import Line, Word, text_of
+from cag_serve.knowledge.readers.pdf_ruled import PageTable, unwrapped
 
 LEAST_COLUMNS = 3  # with two, a line reads well as it is
 LEAST_ROWS = 2
@@ -22,6 +21,11 @@ MAX_HEADER_LINES = 4  # of one cell
 
 Extents = dict[int, tuple[float, float]]  # each column's left and right
 
+PADDING = 0.1  # the least by which rows stand further apart than lines, as a share of a line
+
+Placement = dict[int, Word]  # a line's phrases, by column
+Stacks = dict[int, list[Word]]  # a row's phrases, by column, from the top
+
 
 def aligned_tables(lines: list[Line]) -> Iterator[PageTable]:
     phrases = [_phrases(line) for line in lines]
@@ -34,11 +38,11 @@ def aligned_tables(lines: list[Line]) -> Iterator[PageTable]:
             _widen(extents, placement)
         lefts = [left for left, _ in extents.values()]
         placements = _with_rows_under(placements, extents, phrases, start)
-        if sum(len(row) > 1 for row in rows_of(placements)) < LEAST_ROWS:
+        if sum(len(row) > 1 for row in _rows_of(placements)) < LEAST_ROWS:
             start += max(1, len(placements) - LEAST_ROWS)
             continue
         end = start + len(placements)
-        rows = rows_of(placements)
+        rows = _rows_of(placements)
         groups = (
             _groups(phrases[start - 1], phrases[start][0], rows[0], extents)
             if start > last_end
@@ -217,3 +221,58 @@ def _placed(line: list[Word], extents: Extents) -> Placement | None:
         return dict(zip(extents, line)) if is_in_order else None
     row = {found[0]: phrase for found, phrase in zip(under, line) if len(found) == 1}
     return row if len(row) == len(line) else None
+
+
+def _rows_of(placements: list[Placement]) -> list[Row]:
+    """A wrapped cell is drawn whole, before the cell beside it."""
+    sweeps = _sweeps(placements)
+    gaps = [_top(lower) - _bottom(upper) for upper, lower in pairwise(sweeps)]
+    row_gap = min(gaps, default=0.0)
+    return [
+        {column: Cell(unwrapped([each.text for each in stack])) for column, stack in row.items()}
+        for sweep in sweeps
+        for row in _parted(sweep, row_gap)
+    ]
+
+
+def _sweeps(placements: list[Placement]) -> list[Stacks]:
+    """Each runs from left to right."""
+    sweeps: list[Stacks] = []
+    for placement in placements:
+        if not sweeps or not _goes_on(sweeps[-1], placement):
+            sweeps.append({})
+        for column, phrase in placement.items():
+            sweeps[-1].setdefault(column, []).append(phrase)
+    return sweeps
+
+
+def _goes_on(sweep: Stacks, placement: Placement) -> bool:
+    column = min(placement)
+    phrase = placement[column]
+    if sweep.keys() == {column}:
+        return True
+    if len(placement) == 1 and column in sweep and column != min(sweep):
+        return any(map(str.isalpha, sweep[column][-1].text + phrase.text))  # numbers do not wrap
+    return column >= max(sweep) and phrase.top < _bottom(sweep) - PADDING * phrase.height
+
+
+def _parted(sweep: Stacks, row_gap: float) -> list[Stacks]:
+    """The first column's upper lines may be rows of their own, with no values."""
+    first, *others = sweep
+    stack = sweep[first]
+    beside = min((sweep[column][0].middle for column in others), default=stack[-1].bottom)
+    cells = [[stack[0]]]
+    for upper, lower in pairwise(stack):
+        is_close = lower.top - upper.bottom < row_gap - PADDING * upper.height
+        if not is_close and upper.bottom <= beside:
+            cells.append([])
+        cells[-1].append(lower)
+    return [*({first: cell} for cell in cells[:-1]), sweep | {first: cells[-1]}]
+
+
+def _top(sweep: Stacks) -> float:
+    return min(stack[0].top for stack in sweep.values())
+
+
+def _bottom(sweep: Stacks) -> float:
+    return max(stack[-1].bottom for stack in sweep.values())

@@ -12,8 +12,7 @@ from pypdfium2 import PdfMatrix, raw
 from cag_serve.knowledge.readers import marks
 from cag_serve.knowledge.readers.hyphens import BREAK
 from cag_serve.knowledge.readers.pdf_covered import Covers
-from cag_serve.knowledge.readers.pdf_objects import annotations
-from cag_serve.knowledge.readers.pdf_words import Word, placed
+from cag_serve.knowledge.readers.pdf_page import Word, annotations, placed
 
 _TICKED = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _CHOICES = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)

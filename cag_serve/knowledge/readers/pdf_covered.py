@@ -15,7 +15,7 @@ from cachetools import LRUCache
 from numpy.lib.stride_tricks import sliding_window_view
 from pypdfium2 import raw
 
-from cag_serve.knowledge.readers.pdf_objects import (
+from cag_serve.knowledge.readers.pdf_page import (
     Box,
     annotations,
     overlap,

@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
-from cag_serve.knowledge.readers.pdf_words import Line, Word
+from cag_serve.knowledge.readers.pdf_page import Line, Word
 
 # Distances, as shares of the text's height:
 SPACE = 0.12  # in a line that has no spaces of its own

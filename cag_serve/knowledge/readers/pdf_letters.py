@@ -7,11 +7,10 @@ from typing import Any
 
 from pypdfium2 import PdfMatrix, raw
 
-from cag_serve.knowledge.readers import symbols
+from cag_serve.knowledge.readers import marks
 from cag_serve.knowledge.readers.hyphens import BREAK
 from cag_serve.knowledge.readers.pdf_covered import Covers
-from cag_serve.knowledge.readers.pdf_objects import Box, overlap
-from cag_serve.knowledge.readers.pdf_words import Word, placed
+from cag_serve.knowledge.readers.pdf_page import Box, Word, overlap, placed
 
 ASCENT = 0.9  # of a font's size
 DESCENT = 0.25
@@ -45,8 +44,8 @@ def read_letters(
             character = BREAK
         elif character < " ":
             continue
-        elif ord(character) >= symbols.PRIVATE:
-            character = symbols.without_private_codes(character, _symbol_font(text, index))
+        elif ord(character) >= marks.PRIVATE:
+            character = marks.without_private_codes(character, _symbol_font(text, index))
         raw.FPDFText_GetLooseCharBox(text.raw, index, box)
         bounds = (box.left, box.bottom, box.right, box.top)
         if not overlap(bounds, edges):

@@ -1,4 +1,4 @@
-"""Tables that a PDF draws with lines."""
+"""What a PDF shows by drawing lines: tables, and words that are struck out."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -11,8 +11,7 @@ from pdfplumber import table as finder
 from pypdfium2 import PdfMatrix, raw
 
 from cag_serve.knowledge.readers.cells import Row, cell_of
-from cag_serve.knowledge.readers.pdf_objects import objects
-from cag_serve.knowledge.readers.pdf_words import Word, lines_of, text_of
+from cag_serve.knowledge.readers.pdf_page import Word, lines_of, objects, text_of
 from cag_serve.text.words import HAN
 
 TOLERANCE = 3.0  # points between two lines that count as one
@@ -23,6 +22,12 @@ MAX_CELL_LINES = 25  # a cell with more frames a part of the page
 
 Area = tuple[float, float, float, float]  # left, top, right, bottom
 Edge = dict[str, Any]  # as pdfplumber takes it
+
+MAX_PAIRS = 5_000_000  # of a word and a line, on one page
+# As shares of the text's height:
+LOWEST = 0.12  # above the baseline; an underline lies below it
+HIGHEST = 0.45
+OVERHANG = 0.6  # past the words; a chart's or a table's line goes further
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,3 +116,34 @@ def _straight_edges(path: Any, matrix: PdfMatrix) -> Iterator[Edge]:
             box = {"x0": left, "x1": right, "top": top, "bottom": bottom}
             orientation = "h" if width > height else "v"
             yield box | {"width": width, "height": height, "orientation": orientation}
+
+
+def mark_struck(words: list[Word], edges: list[Edge]) -> None:
+    if len(words) * len(edges) > MAX_PAIRS:
+        return
+    by_height = sorted(words, key=lambda word: word.baseline)
+    tallest = max((word.height for word in words), default=0.0)
+    struck: set[Word] = set()
+    for edge in edges:
+        if edge["orientation"] != "h":
+            continue
+        crossed = sorted(_crossed(edge, by_height, tallest), key=lambda word: word.left)
+        if not crossed or not struck.isdisjoint(crossed):
+            continue
+        first, last = crossed[0], crossed[-1]
+        if max(first.left - edge["x0"], edge["x1"] - last.right) < OVERHANG * first.height:
+            struck.update(crossed)
+            first.text = f"~~{first.text}"
+            last.text = f"{last.text}~~"
+
+
+def _crossed(edge: Edge, by_height: list[Word], tallest: float) -> Iterator[Word]:
+    start, end = (
+        bisect_left(by_height, y, key=lambda word: word.baseline)
+        for y in (edge["top"], edge["top"] + HIGHEST * tallest)
+    )
+    for word in by_height[start:end]:
+        is_through = LOWEST * word.height < word.baseline - edge["top"] < HIGHEST * word.height
+        covered = min(word.right, edge["x1"]) - max(word.left, edge["x0"])
+        if is_through and covered > (word.right - word.left) / 2:
+            yield word

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from cag_serve.knowledge.readers import tables
-from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.articles import as_articles, shown_text
 from cag_serve.knowledge.readers.cells import (
     Row,
@@ -16,7 +15,7 @@ from cag_serve.knowledge.readers.cells import (
     is_lone,
     is_marked,
 )
-from cag_serve.knowledge.readers.content import Content
+from cag_serve.knowledge.readers.content import Allowance, Content
 from cag_serve.knowledge.readers.headers import column_names, find_header
 from cag_serve.text.files import csv_rows
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from cag_serve.knowledge.readers import office_covers
 from cag_serve.knowledge.readers.office_covers import POINT, Box, Paragraph, box_of
 from cag_serve.knowledge.readers.package import Element
-from cag_serve.knowledge.readers.slide_grids import MAX_BOXES
 
+MAX_BOXES = 200  # on a slide; more are a drawing
 HIDDEN_SHARE = 0.9  # of a shape's area
 INSET = 3.6 * POINT  # of text, from its box's top and bottom
 WHOLE = 100_000  # a hundred per cent
@@ -97,9 +97,8 @@ def _setting(holders: list[Element], path: str, attribute: str) -> str:
     """From the first that has it."""
     found = (each for holder in holders for each in holder.iterfind(f".//{{*}}{path}"))
     value = next(filter(None, (each.get(attribute) for each in found)), "")
-    return (
-        str(float(value[:-1]) * 1000) if value.endswith("%") else value
-    )  # as strict files have it
+    is_strict = value.endswith("%")  # the others count in thousandths of one per cent
+    return str(float(value[:-1]) * 1000) if is_strict else value
 
 
 def _share_under(box: Box, cover: Box) -> float:

@@ -7,13 +7,13 @@ import uuid
 import anydoc
 from lxml import etree
 
-from cag_serve.knowledge.readers import marks, package, slide_covers, slide_grids, symbols
-from cag_serve.knowledge.readers.allowance import Allowance
-from cag_serve.knowledge.readers.content import PAGE_BREAK, Content
+from cag_serve.knowledge.readers import marks, package, slide_covers
+from cag_serve.knowledge.readers.content import PAGE_BREAK, Allowance, Content
 from cag_serve.knowledge.readers.number_formats import Number, displayed
 from cag_serve.knowledge.readers.office import OfficeWriter
-from cag_serve.knowledge.readers.office_covers import box_of
-from cag_serve.knowledge.readers.package import Element, is_on
+from cag_serve.knowledge.readers.office_covers import Box, box_of, has_text
+from cag_serve.knowledge.readers.package import Element, is_on, parse
+from cag_serve.knowledge.readers.slide_covers import MAX_BOXES
 from cag_serve.text.files import Unreadable
 
 _PRESENTATION = "ppt/presentation.xml"
@@ -21,6 +21,12 @@ _UNSHOWN_PARTS = ("ppt/notesSlides/", "ppt/comments/")
 _SHAPE = """<p:sp xmlns:p="http://schemas.openxmlformats.org/presentationml/2006/main"
 xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main">
 <p:txBody><a:p><a:r><a:t>{text}</a:t></a:r></a:p></p:txBody></p:sp>"""
+
+_DRAWING = "http://schemas.openxmlformats.org/drawingml/2006/main"
+_FRAME = f"""<p:graphicFrame xmlns:p="http://schemas.openxmlformats.org/presentationml/2006/main"
+xmlns:a="{_DRAWING}"><a:graphic><a:graphicData
+uri="http://schemas.openxmlformats.org/drawingml/2006/table"><a:tbl><a:tblPr firstRow="1"/>
+</a:tbl></a:graphicData></a:graphic></p:graphicFrame>"""
 
 
 def read_pptx(data: bytes) -> Content:
@@ -46,7 +52,7 @@ def read_pptx(data: bytes) -> Content:
         _as_shown(shapes)
         slide_covers.remove_covered(slide, _layout_of(parts, path))
         for group in [shapes, *shapes.iter("{*}grpSp")]:
-            slide_grids.make_tables(group)
+            _make_tables(group)
         shapes.append(copy.deepcopy(last_shape))
         parts[path] = etree.tostring(slide)
     for path in parts:
@@ -106,10 +112,64 @@ def _as_shown(shapes: Element) -> None:
     for font in shapes.iterfind(".//{*}r/{*}rPr/*[@typeface]"):
         # The font for symbols draws only the private codes.
         is_for_symbols = etree.QName(font).localname != "latin"
-        translate = symbols.without_private_codes if is_for_symbols else symbols.as_drawn
+        translate = marks.without_private_codes if is_for_symbols else marks.as_drawn
         for text in font.getparent().itersiblings("{*}t"):
             text.text = translate(text.text or "", font.get("typeface"))
     for run in shapes.iterfind(".//{*}r/{*}rPr[@baseline]/.."):
         is_raised = float(run.find("{*}rPr").get("baseline").rstrip("%")) > 0
         if is_raised and (text := run.find("{*}t")) is not None:
             text.text = marks.superscript(text.text or "")
+
+
+def _make_tables(shapes: Element) -> None:
+    """Text boxes that stand in rows and columns, as price cards do, are a table to their reader."""
+    texts = [shape for shape in shapes.iterfind("{*}sp") if _is_text_box(shape)]
+    boxes = {box: shape for shape in texts if (box := box_of(shape))}
+    if len(boxes) > MAX_BOXES:
+        return
+    grids: list[list[list[Box]]] = []
+    for row in _rows(list(boxes)):
+        above = grids[-1][-1] if grids else []
+        if len(above) == len(row) > 1 and all(map(_are_in_line, above, row)):
+            grids[-1].append(row)
+        else:
+            grids.append([row])
+    for grid in grids:
+        if len(grid) > 1:
+            _replace_with_a_table([[boxes[box] for box in row] for row in grid])
+
+
+def _is_text_box(shape: Element) -> bool:
+    return has_text(shape) and shape.find("{*}nvSpPr/{*}nvPr/{*}ph") is None
+
+
+def _rows(boxes: list[Box]) -> list[list[Box]]:
+    rows: list[list[Box]] = []
+    for box in sorted(boxes, key=lambda box: box.top):
+        if rows and _are_level(box, rows[-1][0]):
+            rows[-1].append(box)
+        else:
+            rows.append([box])
+    return [sorted(row, key=lambda box: box.left) for row in rows]
+
+
+def _replace_with_a_table(grid: list[list[Element]]) -> None:
+    frame = parse(_FRAME.encode())
+    table = frame.find(".//{*}tbl")
+    grid[0][0].addprevious(frame)
+    for row in grid:
+        line = etree.SubElement(table, f"{{{_DRAWING}}}tr")
+        for shape in row:
+            cell = etree.SubElement(line, f"{{{_DRAWING}}}tc")
+            etree.SubElement(cell, f"{{{_DRAWING}}}txBody").extend(shape.find("{*}txBody"))
+            shape.getparent().remove(shape)
+
+
+def _are_level(one: Box, other: Box) -> bool:
+    apart = one.top + one.height / 2 - other.top - other.height / 2
+    return abs(apart) < min(one.height, other.height) / 2
+
+
+def _are_in_line(one: Box, other: Box) -> bool:
+    apart = one.left + one.width / 2 - other.left - other.width / 2
+    return abs(apart) < min(one.width, other.width) / 2

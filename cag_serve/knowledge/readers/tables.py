@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from cag_serve.knowledge.readers.allowance import Allowance
 from cag_serve.knowledge.readers.cells import Row, as_line, cells, has_figures, is_lone, is_marked
+from cag_serve.knowledge.readers.content import Allowance
 from cag_serve.knowledge.readers.headers import (
     MAX_HEADER_ROWS,
     SHORT_TABLE,

@@ -1,14 +1,15 @@
 """Word documents. The converter knows no hidden text, superscripts, symbols or form fields."""
 
+from itertools import chain, islice
+
 import anydoc
 from lxml import etree
 
-from cag_serve.knowledge.readers import marks, package, symbols
-from cag_serve.knowledge.readers.allowance import Allowance
-from cag_serve.knowledge.readers.content import Content
+from cag_serve.knowledge.readers import marks, office_covers, package
+from cag_serve.knowledge.readers.content import Allowance, Content
 from cag_serve.knowledge.readers.office import OfficeWriter
+from cag_serve.knowledge.readers.office_covers import POINT, Box, Paragraph
 from cag_serve.knowledge.readers.package import Element, is_on
-from cag_serve.knowledge.readers.word_covers import remove_covered
 from cag_serve.knowledge.readers.word_numbering import settle_numbers
 from cag_serve.knowledge.readers.word_styles import Setting, add, value_of
 from cag_serve.text.files import Unreadable
@@ -17,6 +18,11 @@ MAX_COLUMNS = 63  # of a table in Word
 
 _UNREADABLE_HIGHLIGHTS = {("black", "AUTO"), ("black", "000000"), ("white", "FFFFFF")}
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
+
+TWIP = POINT / 20
+TEXT_WIDTH = 460 * POINT  # on A4 or Letter, with the usual margins
+SINGLE_SPACING = 240
+PARAGRAPHS_A_PAGE = 80
 
 
 def read_docx(data: bytes) -> Content:
@@ -35,7 +41,7 @@ def read_docx(data: bytes) -> Content:
     for root in roots.values():
         _mend_structure(root)
         runs.write_as_shown(root)
-    remove_covered(body, style_sheet)
+    _remove_covered(body, style_sheet)
     settle_numbers(body, numbering, style_sheet, allowance)
     parts |= {path: etree.tostring(root) for path, root in roots.items()}
     document = anydoc.to_document(package.pack(parts), "docx")
@@ -82,7 +88,7 @@ class _Runs:
                 continue
             font = self._font.of_run(run)
             for text in run.iterfind("{*}t"):
-                text.text = symbols.as_drawn(text.text or "", font)
+                text.text = marks.as_drawn(text.text or "", font)
             _write_signs(run)
             if (text := run.find("{*}t")) is not None and text.text:
                 is_raised = self._is_raised(run)
@@ -129,10 +135,10 @@ def _write_signs(run: Element) -> None:
         _put_text(sign, "-")
     for sign in run.findall("{*}sym"):
         code = int(value_of(sign, "char") or "20", 16)
-        private = chr(symbols.PRIVATE + code % 256)
+        private = chr(marks.PRIVATE + code % 256)
         is_unicode = 0xFF < code < 0xD800
         _put_text(
-            sign, chr(code) if is_unicode else symbols.as_drawn(private, value_of(sign, "font"))
+            sign, chr(code) if is_unicode else marks.as_drawn(private, value_of(sign, "font"))
         )
     for field in run.findall("{*}fldChar/{*}ffData"):
         if value := _form_value(field):
@@ -155,3 +161,47 @@ def _put_text(before: Element, text: str) -> None:
     element.text = text
     element.set(_SPACE, "preserve")
     before.addprevious(element)
+
+
+def _remove_covered(body: Element, style_sheet: Element) -> None:
+    layout = _Layout(style_sheet)
+    covered: list[Element] = []
+    for anchor in body.findall(".//{*}anchor/{*}wrapNone/.."):  # the text does not give way to it
+        shape = anchor.find("{*}graphic/{*}graphicData/{*}wsp")
+        if shape is None or is_on(anchor.get("behindDoc")) or not office_covers.is_a_bar(shape):
+            continue
+        first = next(anchor.iterancestors("{*}p"))
+        blocks = chain([first], first.itersiblings())
+        following = islice((p for block in blocks for p in block.iter("{*}p")), PARAGRAPHS_A_PAGE)
+        covered += office_covers.under(_place(anchor), map(layout.of, following), TEXT_WIDTH)
+    office_covers.leave_out(covered)
+
+
+def _place(anchor: Element) -> Box:
+    """Word ties a shape to the paragraph where it is drawn, even one that is placed on the page."""
+    extent = anchor.find("{*}extent")
+    left = anchor.findtext("{*}positionH[@relativeFrom='column']/{*}posOffset", "0")
+    top = anchor.findtext("{*}positionV[@relativeFrom='paragraph']/{*}posOffset", "0")
+    return Box(float(left), max(float(top), 0), float(extent.get("cx")), float(extent.get("cy")))
+
+
+class _Layout:
+    def __init__(self, style_sheet: Element) -> None:
+        self._size = Setting(style_sheet, "rPr/sz")
+        self._alignment = Setting(style_sheet, "pPr/jc")
+        self._line = Setting(style_sheet, "pPr/spacing", "line")
+        self._spaces = [Setting(style_sheet, "pPr/spacing", side) for side in ("before", "after")]
+
+    def of(self, paragraph: Element) -> Paragraph:
+        run = next(paragraph.iter("{*}r"), paragraph)
+        half_points = self._size.of_run(run) or self._size.default or 20
+        line = self._line.of_paragraph(paragraph) or self._line.default or SINGLE_SPACING
+        spaces = (float(each.of_paragraph(paragraph) or each.default or 0) for each in self._spaces)
+        pictures = (float(each.get("cy")) for each in paragraph.iterfind(".//{*}inline/{*}extent"))
+        return Paragraph(
+            paragraph,
+            size=float(half_points) / 2 * POINT,
+            line_spacing=float(line) / SINGLE_SPACING,
+            more_height=sum(spaces) * TWIP + max(pictures, default=0),
+            starts_at_left=self._alignment.of_paragraph(paragraph) not in ("center", "right"),
+        )

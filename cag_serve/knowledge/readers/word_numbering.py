@@ -6,7 +6,7 @@ from itertools import count
 
 from lxml import etree
 
-from cag_serve.knowledge.readers.allowance import Allowance
+from cag_serve.knowledge.readers.content import Allowance
 from cag_serve.knowledge.readers.package import Element
 from cag_serve.knowledge.readers.word_styles import Setting, add, value_of
 

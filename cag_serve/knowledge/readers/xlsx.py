@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from cag_serve.knowledge.readers import marks, package, symbols
-from cag_serve.knowledge.readers.allowance import Allowance
+from cag_serve.knowledge.readers import marks, package
 from cag_serve.knowledge.readers.cells import POSITION_COST, Cell, cell_of
-from cag_serve.knowledge.readers.content import Content
+from cag_serve.knowledge.readers.content import Allowance, Content
 from cag_serve.knowledge.readers.number_formats import Number, displayed
-from cag_serve.knowledge.readers.package import Element, Parts, is_on
+from cag_serve.knowledge.readers.package import Element, is_on
 from cag_serve.knowledge.readers.sheets import Grid, from_grid
 from cag_serve.text.files import Unreadable
 
@@ -33,7 +32,7 @@ _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _LINK_FORMULA = re.compile(r'HYPERLINK\("([^"]+)"\s*[,)]', re.I)
 
 
-class Place(NamedTuple):
+class CellPlace(NamedTuple):
     row: int
     column: int
 
@@ -53,50 +52,107 @@ class _RichText(str):
 
 
 @dataclass(frozen=True, slots=True)
-class Sheet:
-    """As it is stored, hidden cells included."""
+class StoredSheet:
+    """Hidden cells included."""
 
-    is_calculated: bool  # a library that writes formulas stores 0 or nothing as their result
-    values: dict[Place, str | Number] = field(default_factory=dict)
-    styles: dict[Place, Style] = field(default_factory=dict)
-    links: dict[Place, str] = field(default_factory=dict)
-    merged: list[tuple[Place, Place]] = field(default_factory=list)
+    values: dict[CellPlace, str | Number] = field(default_factory=dict)
+    styles: dict[CellPlace, Style] = field(default_factory=dict)
+    links: dict[CellPlace, str] = field(default_factory=dict)
+    merged: list[tuple[CellPlace, CellPlace]] = field(default_factory=list)
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: set[int] = field(default_factory=set)
 
 
 def read_xlsx(data: bytes) -> Content:
-    parts = package.xml_parts(data)
-    if _WORKBOOK not in parts:
-        raise Unreadable("it is not an Excel workbook")
-    allowance = Allowance(len(data))
-    workbook = package.parse(parts[_WORKBOOK])
-    counts_from_1904 = any(is_on(each.get("date1904")) for each in workbook.iter("{*}workbookPr"))
-    is_calculated = not any(
-        is_on(each.get("fullCalcOnLoad")) for each in workbook.iter("{*}calcPr")
-    )
-    paths = package.relations(parts, _WORKBOOK)
-    shown = {
-        paths[package.relation_id(each)]: each.get("name")
-        for each in workbook.iterfind("{*}sheets/{*}sheet")
-        if each.get("state", "visible") == "visible"
-    }
-    strings = [_rich_text(each) for each in _stream(_part(parts, "sharedstrings.xml"), "si")]
-    styles = _styles(package.parse(_part(parts, "styles.xml")))
-    sections = []
-    for path, name in shown.items():
-        sheet = Sheet(is_calculated)
-        _read_sheet(sheet, parts, path, strings, styles, allowance)
-        if text := from_grid(_shown_grid(sheet, counts_from_1904, allowance), allowance):
-            sections.append(f"## {name}\n\n{text}")
-    return Content("\n\n".join(sections), may_have_a_title=False)
+    return Content("\n\n".join(_Workbook(data).sections()), may_have_a_title=False)
 
 
-def _part(parts: Parts, ending: str) -> bytes:
-    """Its name varies with the program that saved the workbook."""
-    paths = package.relations(parts, _WORKBOOK).values()
-    found = (parts[path] for path in paths if path.lower().endswith(ending) and path in parts)
-    return next(found, b"<none/>")
+class _Workbook:
+    def __init__(self, data: bytes) -> None:
+        self._parts = package.xml_parts(data)
+        if _WORKBOOK not in self._parts:
+            raise Unreadable("it is not an Excel workbook")
+        self._allowance = Allowance(len(data))
+        self._root = package.parse(self._parts[_WORKBOOK])
+        self._paths = package.relations(self._parts, _WORKBOOK)
+        self._strings = list(map(_rich_text, _stream(self._part("sharedstrings.xml"), "si")))
+        self._styles = _styles(package.parse(self._part("styles.xml")))
+        # A library that writes formulas stores 0 or nothing as their result.
+        self._is_calculated = not self._has("calcPr", "fullCalcOnLoad")
+
+    def sections(self) -> Iterator[str]:
+        counts_from_1904 = self._has("workbookPr", "date1904")
+        shown = {
+            self._paths[package.relation_id(each)]: each.get("name")
+            for each in self._root.iterfind("{*}sheets/{*}sheet")
+            if each.get("state", "visible") == "visible"
+        }
+        for path, name in shown.items():
+            grid = _shown_grid(self._read_sheet(path), counts_from_1904, self._allowance)
+            if text := from_grid(grid, self._allowance):
+                yield f"## {name}\n\n{text}"
+
+    def _has(self, element: str, setting: str) -> bool:
+        return any(is_on(each.get(setting)) for each in self._root.iter(f"{{*}}{element}"))
+
+    def _read_sheet(self, path: str) -> StoredSheet:
+        sheet = StoredSheet()
+        addresses = package.relations(self._parts, path)
+        number = 0
+        for element in _stream(self._parts[path], "row", "col", "mergeCell", "hyperlink"):
+            kind = element.tag.rpartition("}")[2]
+            if kind == "row":
+                number = int(element.get("r", number + 1))
+                if _is_hidden(element, size="ht"):
+                    sheet.hidden_rows.add(number)
+                self._read_row(element, number, sheet)
+            elif kind == "col" and _is_hidden(element, size="width"):
+                last = min(int(element.get("max", 0)), LAST_COLUMN)
+                columns = range(max(int(element.get("min", 1)), 1), last + 1)
+                self._allowance.spend(len(columns))
+                sheet.hidden_columns.update(columns)
+            elif kind == "mergeCell":
+                corners = element.get("ref").split(":")
+                sheet.merged.append((_place(corners[0]), _place(corners[-1])))
+            elif address := addresses.get(package.relation_id(element)):
+                sheet.links[_place(element.get("ref"))] = address
+        return sheet
+
+    def _read_row(self, row: Element, number: int, sheet: StoredSheet) -> None:
+        place = CellPlace(number, 0)
+        for cell in row.iterchildren("{*}c"):
+            reference = cell.get("r")
+            place = _place(reference) if reference else CellPlace(number, place.column + 1)
+            style = self._styles.get(cell.get("s", "0"), _PLAIN)
+            if style.format == SHOWS_NOTHING:
+                continue
+            for child in cell:
+                tag = child.tag
+                if tag.endswith("}is"):
+                    sheet.values[place] = _rich_text(child)
+                elif tag.endswith("}v") and child.text:
+                    sheet.values[place] = _value(
+                        child.text, cell.get("t", "n"), style, self._strings
+                    )
+                elif tag.endswith("}f") and not self._has_result(cell):
+                    link = _LINK_FORMULA.match(child.text or "")
+                    sheet.values[place] = link[1] if link else NO_RESULT
+                    break
+                elif link := _LINK_FORMULA.match(child.text or ""):
+                    sheet.links[place] = link[1]
+            if place in sheet.values and (style.is_bold or style.is_struck or style.font):
+                sheet.styles[place] = style
+
+    def _has_result(self, cell: Element) -> bool:
+        if cell.get("t", "n") != "n":
+            return True
+        stored = cell.findtext("{*}v")
+        return bool(stored) and (self._is_calculated or stored != "0")
+
+    def _part(self, ending: str) -> bytes:
+        """Its name varies with the program that saved the workbook."""
+        found = (path for path in self._paths.values() if path.lower().endswith(ending))
+        return next((self._parts[path] for path in found if path in self._parts), b"<none/>")
 
 
 def _stream(part: bytes, *names: str) -> Iterator[Element]:
@@ -146,12 +202,12 @@ def _colour(element: Element | None) -> str | None:
 def _font(element: Element) -> Style:
     values = {etree.QName(each).localname: each.get("val", "1") for each in element.iterfind("*")}
     name = values.get("name") or values.get("rFont")
-    font = name if symbols.draws_symbols(name) else None
+    font = name if marks.draws_symbols(name) else None
     return Style(GENERAL, is_on(values.get("b")), is_on(values.get("strike")), font)
 
 
 def _in_font(text: str, style: Style) -> str:
-    drawn = symbols.as_drawn(text, style.font)
+    drawn = marks.as_drawn(text, style.font)
     return marks.struck(drawn) if style.is_struck else drawn
 
 
@@ -167,68 +223,6 @@ def _rich_text(element: Element) -> str:
     return text if element.find("{*}r/{*}rPr") is None else _RichText(text)
 
 
-def _read_sheet(
-    sheet: Sheet,
-    parts: Parts,
-    path: str,
-    strings: list[str],
-    styles: dict[str, Style],
-    allowance: Allowance,
-) -> None:
-    addresses = package.relations(parts, path)
-    number = 0
-    for element in _stream(parts[path], "row", "col", "mergeCell", "hyperlink"):
-        kind = element.tag.rpartition("}")[2]
-        if kind == "row":
-            number = int(element.get("r", number + 1))
-            if _is_hidden(element, size="ht"):
-                sheet.hidden_rows.add(number)
-            _read_row(element, number, sheet, strings, styles)
-        elif kind == "col" and _is_hidden(element, size="width"):
-            last = min(int(element.get("max", 0)), LAST_COLUMN)
-            columns = range(max(int(element.get("min", 1)), 1), last + 1)
-            allowance.spend(len(columns))
-            sheet.hidden_columns.update(columns)
-        elif kind == "mergeCell":
-            corners = element.get("ref").split(":")
-            sheet.merged.append((_place(corners[0]), _place(corners[-1])))
-        elif address := addresses.get(package.relation_id(element)):
-            sheet.links[_place(element.get("ref"))] = address
-
-
-def _read_row(
-    row: Element, number: int, sheet: Sheet, strings: list[str], styles: dict[str, Style]
-) -> None:
-    place = Place(number, 0)
-    for cell in row.iterchildren("{*}c"):
-        reference = cell.get("r")
-        place = _place(reference) if reference else Place(number, place.column + 1)
-        style = styles.get(cell.get("s", "0"), _PLAIN)
-        if style.format == SHOWS_NOTHING:
-            continue
-        for child in cell:
-            tag = child.tag
-            if tag.endswith("}is"):
-                sheet.values[place] = _rich_text(child)
-            elif tag.endswith("}v") and child.text:
-                sheet.values[place] = _value(child.text, cell.get("t", "n"), style, strings)
-            elif tag.endswith("}f") and not _has_result(cell, sheet):
-                link = _LINK_FORMULA.match(child.text or "")
-                sheet.values[place] = link[1] if link else NO_RESULT
-                break
-            elif link := _LINK_FORMULA.match(child.text or ""):
-                sheet.links[place] = link[1]
-        if place in sheet.values and (style.is_bold or style.is_struck or style.font):
-            sheet.styles[place] = style
-
-
-def _has_result(cell: Element, sheet: Sheet) -> bool:
-    if cell.get("t", "n") != "n":
-        return True
-    stored = cell.findtext("{*}v")
-    return bool(stored) and (sheet.is_calculated or stored != "0")
-
-
 def _value(stored: str, kind: str, style: Style, strings: list[str]) -> str | Number:
     if kind == "s":
         return strings[int(stored)]
@@ -241,21 +235,21 @@ def _value(stored: str, kind: str, style: Style, strings: list[str]) -> str | Nu
     return Number(stored, style.format)
 
 
-def _place(reference: str) -> Place:
+def _place(reference: str) -> CellPlace:
     found = _PLACE.match(reference.upper())
     if not found:
         raise Unreadable(f"{reference!r} is not a cell")
     column = 0
     for letter in found[1]:
         column = column * LETTERS + ord(letter) - ord("A") + 1
-    return Place(int(found[2]), column)
+    return CellPlace(int(found[2]), column)
 
 
 def _is_hidden(element: Element, size: str) -> bool:
     return is_on(element.get("hidden")) or float(element.get(size, 1)) == 0
 
 
-def _shown_grid(sheet: Sheet, counts_from_1904: bool, allowance: Allowance) -> Grid:
+def _shown_grid(sheet: StoredSheet, counts_from_1904: bool, allowance: Allowance) -> Grid:
     numbers = {value for value in sheet.values.values() if isinstance(value, Number)}
     texts = displayed(numbers, counts_from_1904)
     cells = {}
@@ -285,7 +279,7 @@ def _shown_grid(sheet: Sheet, counts_from_1904: bool, allowance: Allowance) -> G
 
 
 def _spread_merged(
-    cells: dict[Place, Cell], merged: list[tuple[Place, Place]], allowance: Allowance
+    cells: dict[CellPlace, Cell], merged: list[tuple[CellPlace, CellPlace]], allowance: Allowance
 ) -> None:
     """Only over the rows and columns that hold anything."""
     rows = sorted({place.row for place in cells})
@@ -295,7 +289,7 @@ def _spread_merged(
             covered = _between(columns, first.column, last.column)
             for row in _between(rows, first.row, last.row):
                 allowance.spend(POSITION_COST * (len(covered) + 1))
-                cells.update({Place(row, column): cell for column in covered})
+                cells.update({CellPlace(row, column): cell for column in covered})
 
 
 def _between(numbers: list[int], first: int, last: int) -> list[int]:

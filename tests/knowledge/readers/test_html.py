@@ -1,6 +1,6 @@
 import pytest
 
-from cag_serve.knowledge.readers import allowance, read, read_markdown
+from cag_serve.knowledge.readers import content, read, read_markdown
 from cag_serve.text.files import Unreadable
 from tests.knowledge.readers.files import lines
 
@@ -111,8 +111,8 @@ def test_a_page_may_name_its_encoding(declared, encoding, text):
     ids=["quotes", "bullets", "numbers", "definitions"],
 )
 def test_indents_may_not_fill_memory(start, monkeypatch):
-    monkeypatch.setattr(allowance, "AT_LEAST", 0)
-    monkeypatch.setattr(allowance, "TIMES_ITS_SIZE", 10)
+    monkeypatch.setattr(content, "AT_LEAST", 0)
+    monkeypatch.setattr(content, "TIMES_ITS_SIZE", 10)
     body = "<textarea>" + "x\n" * 1000
     assert lines("a.html", start[: len(start) // 20] + body)
     with pytest.raises(Unreadable, match="expands"):
