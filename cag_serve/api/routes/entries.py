@@ -81,9 +81,8 @@ def add_routes(router: APIRouter, service: Service, intake: Intake) -> None:
         [(kind, value)] = given.items()
         if kind == "entry_id":
             value = show_id((await corrections.entry(parse_id(value))).id)
-        await service.knowledge.invalidations.issue(
-            Invalidation(kind, "" if kind == "all" else value)
-        )  # type: ignore[arg-type]
+        order = Invalidation(kind, "" if kind == "all" else value)  # type: ignore[arg-type]
+        await service.knowledge.invalidations.issue(order)
         return json_response({"invalidated": given})
 
     @router.post("/entries/{id}/preview")
