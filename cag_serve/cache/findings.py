@@ -43,7 +43,7 @@ class Findings:
         for offer, letter in judged if lookup.may_learn else ():
             if is_a_first_check and letter != "N":
                 self.table.mark_passed(offer.wording)
-            for rated in filter(None, (offer.candidate, offer.verified)):
+            for rated in (offer.candidate, *offer.ratings):
                 rating = rated.features, rated.confidence
                 label = Label(rated.kind, AGREED[letter], *rating, candidate=offer.wording.id)
                 self.labels.add(lookup.tenant, label, lookup.question, lookup.user)

@@ -17,6 +17,7 @@ CHECKED = "prospect"  # the checker
 CROSSING = "crossing"  # the same, on answers of another scope
 EQUAL = "equal texts"  # without a checker: whether the fresh answer was the stored one
 VERIFIED = "verified"  # any of those, on a candidate that the trained verifier has read
+BY_ANSWER = "by answer"  # the checker, on a doubtful candidate whose answer has been embedded
 
 ENOUGH_TO_SET_A_CUTOFF = 50  # lookups
 SHARE_OF_FREE_HITS = 0.5  # of the budget, where the checker's own errors need the rest
@@ -30,7 +31,8 @@ def _votes_prior() -> RiskModel:
 
 
 PRIORS = dict.fromkeys((CHECKED, CROSSING, EQUAL), _votes_prior()) | {
-    VERIFIED: RiskModel.prior((1, 0, 0), (0.3, 0.5, 1))  # the votes' logit, the verifier's, and 1
+    VERIFIED: RiskModel.prior((1, 0, 0), (0.3, 0.5, 1)),  # the votes' logit, the verifier's, and 1
+    BY_ANSWER: RiskModel.prior((0.7, 5, -2), (0.2, 1.5, 0.7)),  # the same, with the answer's cosine
 }
 
 

@@ -47,7 +47,7 @@ class FreeHits:
         best = verified if verified and verified.confidence else offer.candidate
         if best.confidence >= search.fit.cutoff:
             match.free = best
-        return offer._replace(verified=verified)
+        return offer._replace(ratings=(verified,)) if verified else offer
 
     def by_wording(self, match: Match, offer: Offer, served: list[Wording], search: Search) -> None:
         """The same question but for its spelling; or, with no checker to ask, a close rewording."""

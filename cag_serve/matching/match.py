@@ -52,7 +52,7 @@ class Offer(NamedTuple):
     answer: Answer
     chance: float = 1.0  # of a Y
     cosine: float = 1.0  # to the nearest question that it is known to serve
-    verified: Candidate | None = None  # the same, as the trained verifier rates it
+    ratings: tuple[Candidate, ...] = ()  # the same, as further risk models rate it
 
     @property
     def wording(self) -> Wording:

@@ -12,12 +12,13 @@ from cag_serve.core.vectors import Vectors
 from cag_serve.entries.entry import Entry, Wording
 from cag_serve.entries.table import EntryTable
 from cag_serve.matching.absolutes import Absolutes
-from cag_serve.matching.fit import CHECKED, CROSSING, EQUAL
-from cag_serve.matching.free_hits import FreeHits
+from cag_serve.matching.fit import BY_ANSWER, CHECKED, CROSSING, EQUAL
+from cag_serve.matching.free_hits import LEAST_WHOLE, FreeHits
 from cag_serve.matching.match import NOTHING_SIMILAR, Candidate, Match, Offer, Search
 from cag_serve.matching.neighbours import NEIGHBOURS, Neighbours
 from cag_serve.matching.proofs import holds_for
 from cag_serve.matching.questions import QuestionVectors
+from cag_serve.matching.risk import logit
 from cag_serve.matching.space import Space, Whitening, point_of
 from cag_serve.matching.votes import votes_of
 
@@ -103,6 +104,25 @@ class Matcher:
             match.offers.append(offer)
             if match.free:
                 return
+        if search.has_checker and match.offers and match.offers[0].chance < LEAST_WHOLE:
+            offers = match.offers + [offer for offer, _ in ranked]
+            match.offers = self._by_their_answers(offers, match, search)[:OFFERED]
+
+    def _by_their_answers(self, offers: list[Offer], match: Match, search: Search) -> list[Offer]:
+        """A question in new words is often nearer to its answer than to any earlier question."""
+        rated = []
+        for offer in offers:
+            if offer.wording.is_pinned:
+                rated.append(offer)
+                continue
+            cosine = float(match.vector @ self.vectors.of_opening(offer.answer.text, search.tenant))
+            features = logit(offer.chance), cosine
+            [chance], [confidence] = search.fit.rate(BY_ANSWER, np.array([features]))
+            rating = Candidate(BY_ANSWER, offer.wording, features, float(confidence))
+            ratings = (*offer.ratings, rating)
+            nearest = max(cosine, offer.cosine)
+            rated.append(Offer(offer.candidate, offer.answer, float(chance), nearest, ratings))
+        return sorted(rated, key=_likeliest_first)
 
     def _across_scopes(self, match: Match, near: Neighbours, search: Search) -> None:
         """Offers answers that were written without this history, or for other values."""
@@ -110,7 +130,7 @@ class Matcher:
         if crossings := [offer for offer, _ in ranked]:
             match.reason = "an answer from another conversation or prompt needs a check"
             offers = match.offers + crossings
-            offers.sort(key=lambda offer: (not offer.wording.is_pinned, -offer.chance))
+            offers.sort(key=_likeliest_first)
             by_text: dict[int, Offer] = {}
             for offer in offers:
                 by_text.setdefault(offer.wording.digest, offer)
@@ -171,6 +191,11 @@ class Matcher:
             return "no answer has yet been shown to hold for these variables"
         others = (other.question for other in near.wordings if other is not wording)
         return self.absolutes.bar(search, wording.question, answer, others)
+
+
+def _likeliest_first(offer: Offer) -> float:
+    """Pins keep their order, before all."""
+    return -1 if offer.wording.is_pinned else -offer.chance
 
 
 def _pins_with_a_claim(near: Neighbours, search: Search) -> dict[Entry, int]:
