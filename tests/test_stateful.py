@@ -70,7 +70,8 @@ class Walk:
         item = ASKED.search(prompt)[1]
         offers = sorted(set(re.findall(r"costs (\d+) euros at (\w+)", str(body["messages"]))))
         told = ", ".join(f"{price} euros at {tenant}" for price, tenant in offers)
-        return f"For {body.get('user')}, a {item} costs {told}. Quote {next(self.serial)}."
+        user = str(body.get("user")).rpartition("/")[2]  # it goes upstream under its tenant
+        return f"For {user}, a {item} costs {told}. Quote {next(self.serial)}."
 
     def write(self, folder):
         for tenant in TENANTS:

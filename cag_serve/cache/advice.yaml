@@ -46,7 +46,7 @@ reasons:
       - the same words in other roles
       - opposite words
       - the tense, the person or what can or must be differs
-      - the verifier sees a difference
+      - an inference model sees a difference
       - another answer is about as near
       - a word has taken the place of another
       - it adds something to the questions that the answer is known to serve

@@ -56,7 +56,7 @@ class Candidates:
             lookup.question,
             lookup.tenant,
             None if has_lapsed else place.scope,
-            self.matching.labels.calibration(lookup.tenant).fit,
+            self.matching.labels.fit_of(lookup.tenant),
             partial(self._is_servable, lookup),
             lambda answer: self.cases.public_text(lookup, answer),
             has_checker=self.matching.checks.are_on(lookup.tenant),

@@ -86,7 +86,9 @@ def details_of(question: str, is_name: Callable[[str], bool]) -> Details:
     candidates = open_class | likely | (words & lexicon.AUXILIARIES)  # Will, May
     if not text.isupper():  # FastAPI, CORS and UploadFile are things, and not people
         candidates -= {_fold(word) for word in spellings if _TECHNICAL.match(word)} - introduced
-    codes = (code for code in _CODE.findall(folded) if _PERSONAL_CODE.search(code))
+    codes = {code for code in _CODE.findall(folded) if _PERSONAL_CODE.search(code)}
+    for code in set(_CODE.findall(folded)) - codes:  # and so are oauth2 and main.py
+        candidates -= set(_WORD.findall(code)) - introduced
     return Details(
         known=Known.of(question),
         literals=frozenset(codes) | _caseless_names(folded),

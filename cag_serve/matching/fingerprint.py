@@ -62,7 +62,7 @@ _STANCES = {
         "can": r"\b(?:can|could|may)\b(?! you\b)|\b(?:allowed|permitted|able|possible) to\b|能|可以|可否",
         "should": r"\b(?:should|ought|needs? to)\b|应该",
         "must": r"\bmust\b|\b(?:have|has|required) to\b|要|必须",
-        "will": r"\bwill\b(?! happen\b)|\bgoing to\b|会(?![员议计])",
+        "will": r"(?<!how long )\bwill\b(?! happen\b)|\bgoing to\b|会(?![员议计])",
         "past": r"\b(?:was|were|did|had)\b|了|已经"
         r"|(?<!am )(?<!are )\b(?:i|we|you|they|who|what) \w+[^\We]ed\b"
         rf"|\b(?:has|have)\b(?! to\b)(?: \w+){{0,3}} {_PAST_PARTICIPLE}\b",

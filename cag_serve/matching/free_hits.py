@@ -9,7 +9,7 @@ from cag_serve.entries.entry import Wording
 from cag_serve.matching.fingerprint import Fingerprinter
 from cag_serve.matching.fit import VERIFIED
 from cag_serve.matching.match import Candidate, Match, Offer, Search
-from cag_serve.matching.novelty import WORDINGS_READ, adds_to
+from cag_serve.matching.novelty import WORDINGS_READ, adds_to, is_held_by_one
 from cag_serve.matching.questions import QuestionVectors
 from cag_serve.matching.rewordings import Rewordings
 from cag_serve.matching.risk import logit
@@ -77,7 +77,13 @@ class FreeHits:
         questions = dict.fromkeys(wording.question for wording in wordings)
         known = [self.fingerprints.of(question, tenant=search.tenant) for question in questions]
         asked = self.fingerprints.of(search.question, tenant=search.tenant)
-        return adds_to(asked, known, None if search.has_checker else search.fit.common_words)
+        if not search.has_checker:
+            return adds_to(asked, known, search.fit.common_words)
+        if adds_to(asked, known):
+            return True
+        if is_held_by_one(asked, known):
+            return False
+        return not self.rewordings.follows_from(known[0], asked, search.tenant)
 
     def _is_read_whole(self, question: str, search: Search) -> bool:
         return self.vectors.reads_whole(question, tenant=search.tenant)

@@ -14,6 +14,7 @@ from cag_serve.entries.entry import Entry
 from cag_serve.entries.table import EntryTable
 from cag_serve.matching.calibration import Calibration
 from cag_serve.matching.errors import Label
+from cag_serve.matching.fit import Fit
 from cag_serve.matching.novelty import common_words
 from cag_serve.matching.space import Whitening
 from cag_serve.store.database import upsert
@@ -54,9 +55,9 @@ class Labels:
             self.tenants[tenant] = Calibration(self._budget)
         return self.tenants[tenant]
 
-    def cutoff(self, tenant: str) -> float:
+    def fit_of(self, tenant: str) -> Fit:
         """Adds no tenant, as `calibration` would."""
-        return (self.tenants.get(tenant) or Calibration(self._budget)).fit.cutoff
+        return (self.tenants.get(tenant) or Calibration(self._budget)).fit
 
     def add(self, tenant: str, label: Label, question: str | None, user: str | None) -> None:
         self.calibration(tenant).add(label)

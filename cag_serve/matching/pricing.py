@@ -23,8 +23,7 @@ LEAST_GAIN = 0.03  # in the chance of a hit, for one more answer: a long check i
 CORRELATED = 0.05  # the least chance that is left for the answers so far to fail
 LEAST_COSINE = 0.25
 YOUNG_UNTIL = 100  # checks
-YOUNG_CHANCE = 0.3  # is assumed until verdicts have taught better, from this cosine up:
-YOUNG_COSINE = 0.35
+YOUNG_COSINE = 0.35  # from here up, the cosine stands for the chance until verdicts teach better
 YOUNG_ANSWERS = 3
 
 
@@ -91,7 +90,7 @@ class Pricing:
         for count, offer in enumerate(offers, 1):
             is_young = allowance.checks < YOUNG_UNTIL and count <= YOUNG_ANSWERS
             is_hopeful = (is_young or offer.wording.is_pinned) and offer.cosine >= YOUNG_COSINE
-            chance = max(offer.chance, YOUNG_CHANCE * is_hopeful)
+            chance = max(offer.chance, offer.cosine * is_hopeful)
             if chance * max(none_serves, CORRELATED) < LEAST_GAIN:
                 break
             none_serves *= 1 - chance

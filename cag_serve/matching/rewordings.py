@@ -12,6 +12,7 @@ MIN_COSINE = 0.84
 MIN_COSINE_ALONE = 0.9  # where only the embedder reads the language
 MIN_ENTAILMENT = 0.8
 MIN_FOR_OTHER_WORDS = 0.9
+MIN_FOR_KNOWN_WORDS = 0.6
 MAX_CONTRADICTION = 0.3
 UNREAD = "the models do not read its language"
 
@@ -36,7 +37,7 @@ class Rewordings:
             return Comparison(1.0)
         if doubt := guards.conflict(asked, known):
             return Comparison(doubt=doubt)
-        if not self._verifier_reads(asked, known):
+        if not self._model_reads(asked, known):
             return self._by_embedder(asked, known, cosine)
         if cosine < MIN_COSINE:
             return Comparison(doubt="not similar enough")
@@ -47,13 +48,20 @@ class Rewordings:
             least = MIN_FOR_OTHER_WORDS
             entailed = self._entailment.both_ways(asked.text, known.text, tenant, least)
         if entailed < least:
-            return Comparison(entailed, "the verifier sees a difference")
+            return Comparison(entailed, "an inference model sees a difference")
         return Comparison(entailed)
+
+    def follows_from(self, known: Fingerprint, asked: Fingerprint, tenant: str) -> bool:
+        """Whether `asked` says no more than `known` does."""
+        if not self._model_reads(asked, known):
+            return False
+        entails, _ = self._entailment.infer(known.text, asked.text, tenant=tenant)
+        return entails > MIN_FOR_KNOWN_WORDS
 
     def _either_way(self, asked: Fingerprint, known: Fingerprint, tenant: str) -> float:
         """The stronger direction's entailment, or 0 if either contradicts.
 
-        For questions of which neither can be the narrower. The verifier learned on statements,
+        For questions of which neither can be the narrower. The model learned on statements,
         and often misses one direction between two questions.
         """
         texts = differing_parts(known.text, asked.text)
@@ -65,7 +73,7 @@ class Rewordings:
             strongest = max(strongest, entails)
         return strongest
 
-    def _verifier_reads(self, *texts: Fingerprint) -> bool:
+    def _model_reads(self, *texts: Fingerprint) -> bool:
         return all(self._entailment.encoder.reads_language(text.text) for text in texts)
 
     def _by_embedder(self, asked: Fingerprint, known: Fingerprint, cosine: float) -> Comparison:

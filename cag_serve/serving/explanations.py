@@ -52,7 +52,7 @@ class Explanations:
             "advice": advice,
             "needs_check": needs_a_check,
             "confidence": max((candidate.confidence for candidate in weighed), default=None),
-            "cutoff": self.labels.cutoff(request.tenant),
+            "cutoff": self.labels.fit_of(request.tenant).cutoff,
             "nearest": nearest and _named(nearest),
             "offers": [_named(c.wording) | {"confidence": c.confidence} for c in offered],
             "considered": accounts.with_questions(accounts.considered(lookup), self.table),

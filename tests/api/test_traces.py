@@ -57,7 +57,7 @@ def test_each_stage_is_a_span_in_the_callers_trace_with_no_text(checked, docs, m
     assert (miss.name, miss.parent_span_id.hex()) == ("POST /v1/chat/completions", CALLER)
     assert [span.name for span in stages] == ["lookup", "retrieval", "generation"]
     assert {span.trace_id.hex() for span in (miss, *stages)} == {TRACE} != {hit.trace_id.hex()}
-    assert [span.name for span in hits_stages] == ["check", "lookup"]
+    assert {span.name for span in hits_stages} == {"retrieval", "check", "lookup"}
     assert b"cag_serve" in collector.bytes
     assert b"refund" not in collector.bytes and b"reference" not in collector.bytes
 

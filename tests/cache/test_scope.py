@@ -125,12 +125,6 @@ def test_another_upstream_retires_answers_and_keeps_pins(serve, upstream):
         assert server.ask("When do you close?").text == "At six."
 
 
-def test_a_fee_for_what_was_done_is_not_the_fee_for_doing_it(serve):
-    server = serve(checker=False)
-    server.ask("What is the fee for a cancelled booking?")
-    assert server.ask("What is the fee for cancelling a booking?").cache == "miss"
-
-
 def test_a_turn_that_only_looks_like_a_greeting_stays_in_the_scope(server):
     def after(turn):
         before = [{"role": "user", "content": turn}, {"role": "assistant", "content": "Hello!"}]

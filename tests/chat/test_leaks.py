@@ -4,7 +4,6 @@ import pytest
 
 WRAPPING = "What does gift wrapping cost?"
 WITH_A_CARD = "What does gift wrapping cost, and is a card included?"
-WITHOUT_DOCUMENTS = {"collections": []}
 
 
 def test_a_pin_stops_when_its_page_moves_to_another_collection(first, make_key, tenant, model):
@@ -25,7 +24,7 @@ def test_a_removed_answer_does_not_live_on_in_a_partial_hit(first, make_key, mod
 
     def ask(question, answer):
         model.answer = lambda body: answer
-        reply = first.ask(question, key=key, cag=WITHOUT_DOCUMENTS)
+        reply = first.ask(question, key=key)
         first.settle()
         return reply
 

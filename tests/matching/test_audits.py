@@ -101,7 +101,7 @@ def test_without_a_checker_only_a_model_that_repeats_itself_shows_a_wrong_hit(se
 def test_shadow_mode_checks_and_grades_behind_the_answer(checked, upstream):
     server = checked(cache={"shadow": True})
     support_desk.script(upstream)
-    asked = ask_all(server, QUESTIONS[:30] + [QUESTION, QUESTION])
+    asked = ask_all(server, QUESTIONS[:30] + QUESTIONS[:1])
     assert {each.cache for each in asked} == {"miss"}
     assert asked[-1].cag["reason"] == "shadow mode: it would have hit (exact)"
     shadow = server.call("GET", "/cag/stats")["shadow"]
