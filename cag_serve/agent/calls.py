@@ -19,7 +19,6 @@ from cag_serve.agent.tools import CALCULATOR, Caller, Tool
 from cag_serve.core.request import Request
 from cag_serve.core.tasks import Tasks
 from cag_serve.core.workers import Pool
-from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access, Chunk
 from cag_serve.knowledge.retrieval import Found, Retriever
 from cag_serve.knowledge.versions import in_edition
@@ -32,7 +31,6 @@ REMEMBERED = 10_000  # results
 class Calls:
     """Searches and calls of tools."""
 
-    knowledge: KnowledgeBase
     retriever: Retriever
     pool: Pool
     tasks: Tasks
@@ -112,7 +110,7 @@ class Calls:
         return result
 
     def _last_change(self, access: Access) -> int:
-        changed_at = self.knowledge.corpus.changed_at
+        changed_at = self.retriever.knowledge.corpus.changed_at
         names = access.collections or changed_at.keys()
         return max((changed_at.get(name, 0) for name in names), default=0)
 

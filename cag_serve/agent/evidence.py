@@ -17,7 +17,6 @@ class Evidence:
     edition: str = ""  # the documents' versions that the conversation names
     is_about_a_name: bool = False  # a rare one, which the first search found
     tool_results: list[str] = field(default_factory=list)
-    given: list[Chunk] = field(default_factory=list)  # to the model
     tokens: int = 0  # spent on the way
     version: int = 0  # of the knowledge, when the gathering began
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from cachetools import TTLCache
 
-from cag_serve.agent import citations, hops
+from cag_serve.agent import hops
 from cag_serve.agent.evidence import Evidence
 from cag_serve.agent.planning import Planning
 from cag_serve.agent.slots import names_in
@@ -97,20 +97,6 @@ class Gathering:
         access = Access.of(request)
         found = await self.pool.run(self.retriever.search, query, access)
         evidence.searches = {query: found} | evidence.searches
-
-    def record(self, request: Request, evidence: Evidence, grounding: Grounding) -> None:
-        chunks = evidence.given
-        grounding.without_documents = not self.knowledge.in_use
-        grounding.collections = None if request.collections is None else list(request.collections)
-        grounding.searches = evidence.floors()
-        grounding.chunks = [chunk.id for chunk in chunks]
-        grounding.sources = citations.sources_of(chunks)
-        grounding.notes = evidence.notes
-        if evidence.searches:
-            grounding.plan = grounding.plan or "direct"
-        for chunk in chunks:
-            grounding.draft |= chunk.document.draft
-            grounding.limit_lifetime(self.knowledge.rules(chunk.document).max_age)
 
 
 def _first_searches(retriever: Retriever, request: Request) -> Evidence:

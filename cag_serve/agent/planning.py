@@ -25,15 +25,12 @@ from cag_serve.core import extras
 from cag_serve.core.reply import Grounding
 from cag_serve.core.request import Request
 from cag_serve.core.tasks import Tasks
-from cag_serve.core.workers import Workers
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.engines.base import Engine
-from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.invalidation import Invalidation
 from cag_serve.knowledge.retrieval import Retriever
 from cag_serve.settings import Settings
 from cag_serve.store.counters import Counters
-from cag_serve.store.store import Store
 
 REMEMBERED_REPAIRS = 5000
 ENOUGH_FOUND = 0.5  # of what a fresh plan finds, for a reused one to pass its audit
@@ -44,19 +41,18 @@ class Planning:
         self,
         settings: Settings,
         engine: Engine,
-        knowledge: KnowledgeBase,
         retriever: Retriever,
-        store: Store,
         embedder: Embedder,
         counters: Counters,
         clock: Callable[[], float],
-        workers: Workers,
     ) -> None:
         agent = settings.agent
+        knowledge = retriever.knowledge
+        pool = knowledge.workers.for_misses
         self.settings = agent
         self.tasks = Tasks()
         self.tools = load_tools(agent.tools)
-        self.cache = PlanCache(store, embedder, agent.plan_ttl, clock, workers.for_misses)
+        self.cache = PlanCache(knowledge.store, embedder, agent.plan_ttl, clock, pool)
         self._knowledge = knowledge
         self._counters = counters
         self._clock = clock
@@ -64,9 +60,7 @@ class Planning:
         self._built_in = load_templates([LIBRARY])
         self._prices = (agent.planner or settings.model).prices
         self._audits_owed = 0.0
-        self._calls = Calls(
-            knowledge, retriever, workers.for_misses, self.tasks, agent.timeout, clock
-        )
+        self._calls = Calls(retriever, pool, self.tasks, agent.timeout, clock)
         self._executor = Executor(engine, self._calls)
         repairs = TTLCache[Hashable, Plan](REMEMBERED_REPAIRS, agent.plan_ttl, clock)
         planner = Planner(engine, agent)

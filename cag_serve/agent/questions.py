@@ -18,8 +18,8 @@ async def question_about(engine: Engine, chunk: Chunk) -> str:
     return await _one_line(engine, _ABOUT, chunk.passage, _EXAMPLE)
 
 
-async def translated_and_back(engine: Engine, question: str, through: str = "French") -> str:
-    abroad = await _one_line(engine, f"Translate the user's text into {through}.", question)
+async def translated_and_back(engine: Engine, question: str) -> str:
+    abroad = await _one_line(engine, "Translate the user's text into French.", question)
     return await _one_line(engine, "Translate the user's text into English.", abroad)
 
 

@@ -1,4 +1,4 @@
-"""Lists and reads the files in the source folders."""
+"""Lists and reads the files in the source folders, and knows where they are published."""
 
 import hashlib
 import logging
@@ -6,16 +6,17 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote
 
 from cag_serve.core.errors import StartError
 from cag_serve.knowledge import readers
-from cag_serve.knowledge.addresses import public_address
 from cag_serve.knowledge.patterns import Folder, matches
 from cag_serve.knowledge.readers.formats import FORMATS, format_of
 from cag_serve.knowledge.revisions import EXCLUDED, Revision, web_address
-from cag_serve.knowledge.walking import Found, walk
+from cag_serve.knowledge.walking import FoundFile, walk
 from cag_serve.settings import Settings
+from cag_serve.settings.knowledge import PAGE
 from cag_serve.text.files import Unreadable
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,9 @@ NO_DIGEST = "unreadable"  # of a file that cannot be opened
 MAX_NAMED = 1000  # skipped files
 
 Stamp = tuple[int, ...]  # changes whenever a file does
+
+BUILT_INTO_PAGES = (".md", ".markdown", ".mdx", ".rst")
+FRONT_PAGES = ("index", "readme")
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +84,7 @@ class SourceFiles:
         for source, root in zip(self._settings.paths, self.roots):
             is_file = root.is_file()
             folder = Folder(source.parent if is_file else source)
-            itself = Found(str(root), root.name, root.name)
+            itself = FoundFile(str(root), root.name, root.name)
             for found in [itself] if is_file else walk(str(root), self._data_dir):
                 id = _as_text(found.name)
                 paths = folder.paths_of({found.name, found.real_name}, self._patterns)
@@ -182,3 +186,17 @@ def _sha256(data: bytes) -> str:
 def _as_text(name: str) -> str:
     """A file's name need not be UTF-8."""
     return name.encode(errors="replace").decode()
+
+
+def public_address(template: str, name: str) -> str:
+    """Any other file than a page's source keeps its name, as site generators copy it."""
+    base, is_built, ending = template.partition(PAGE)
+    path = PurePosixPath(name)
+    if not is_built or path.suffix.lower() not in BUILT_INTO_PAGES:
+        return f"{base.rstrip('/')}/{quote(name)}"
+    page = path.with_suffix("")
+    if page.name.lower() in FRONT_PAGES and not ending.startswith("."):
+        if not page.parent.name:
+            return base
+        page = page.parent
+    return f"{base}{quote(str(page))}{ending}"

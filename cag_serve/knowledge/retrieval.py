@@ -13,6 +13,7 @@ from cag_serve.encoders.embedder import Embedder
 from cag_serve.encoders.models import DocumentModels
 from cag_serve.knowledge import rows, spelling, versions
 from cag_serve.knowledge.base import KnowledgeBase
+from cag_serve.knowledge.corpus import Corpus
 from cag_serve.knowledge.documents import Access, Chunk, Document
 from cag_serve.knowledge.procedures import procedure_around
 from cag_serve.knowledge.ranking import SPREAD, SURE, Selection
@@ -59,10 +60,58 @@ class Found:
         return max(self.scores.values(), default=ANY_SCORE)
 
 
+class _Query:
+    """One search's text, as each index reads it."""
+
+    def __init__(self, text: str, access: Access, corpus: Corpus, models: DocumentModels) -> None:
+        self.text = text
+        self.access = access
+        self.corpus = corpus
+        self.models = models
+        self.terms = self._terms()
+        self.telling = self._telling()
+
+    def _terms(self) -> dict[str, float]:
+        """Each with its rarity. A typo or an abbreviation counts as the word that it stands for."""
+        english = self.models.reranker  # whose vocabulary tells a typo from a word
+
+        def meant(word: re.Match[str]) -> str:
+            if english is None or english.knows_word(word[0]):
+                return word[0]
+            return self.corpus.meant_by(word[0], self.access) or word[0]
+
+        return self.corpus.rarity(index_terms(spelling.WORD.sub(meant, self.text)))
+
+    def _telling(self) -> str:
+        """Without the product's name and version, which draw a vector to the front pages."""
+        if self.corpus.size(self.access) < SMALL_LIBRARY:
+            return self.text
+
+        def tells(word: str) -> bool:
+            rarity = self.corpus.rarity(search_terms(word))
+            return max(rarity.values(), default=COMMON) >= COMMON and not _RELEASE.fullmatch(word)
+
+        return " ".join(filter(tells, self.text.split())) or self.text
+
+    def other_editions(self) -> set[str]:
+        versioned = self.corpus.versioned(self.access)
+        return versions.other_editions(self.text, versioned) if versioned else set()
+
+    def vector_of(self, text: str) -> Vectors | None:
+        embedder = self.models.embedder
+        try:
+            if embedder.knows_script(text):
+                return embedder.vector(text, tenant=self.access.tenant)
+        except Exception as error:
+            log.warning("The embedder failed (%r); retrieving by words only", error)
+        return None
+
+
 class Retriever:
     def __init__(
         self, knowledge: KnowledgeBase, models: DocumentModels, cache_embedder: Embedder
     ) -> None:
+        self.knowledge = knowledge
         self.models = models
         self._settings = knowledge.settings
         self._corpus = knowledge.corpus
@@ -72,19 +121,20 @@ class Retriever:
     def prepare(self) -> None:
         self._second_reading.read_ahead(list(self._corpus.chunks.values()))
 
-    def search(self, query: str, access: Access) -> Found:
-        return self._select(self._scored(query, access), query, access)
+    def search(self, text: str, access: Access) -> Found:
+        query = _Query(text, access, self._corpus, self.models)
+        return self._select(self._scored(query), query)
 
-    def about(self, name: str, query: str, access: Access, but: Document) -> dict[Chunk, float]:
-        """The likeliest chunks for `query` among those of other documents that mention `name`."""
+    def about(self, name: str, text: str, access: Access, but: Document) -> dict[Chunk, float]:
+        """The likeliest chunks for `text` among those of other documents that mention `name`."""
+        query = _Query(text, access, self._corpus, self.models)
         named = set(search_terms(name))
-        terms = self._terms(query, access)
-        found = self._corpus.by_words(terms, access, PROPOSED, required=named)
-        unwanted = {but.id, *self._other_editions(query, access)}
+        found = self._corpus.by_words(query.terms, access, PROPOSED, required=named)
+        unwanted = {but.id, *query.other_editions()}
         others = [chunk for chunk in found if chunk.document.id not in unwanted]
         titled = [chunk for chunk in others if named <= set(search_terms(chunk.document.title))]
         chunks = list(dict.fromkeys(titled[:1] + others))[:CHUNKS_ABOUT_A_NAME]
-        return self._scores(chunks, found, terms, query, access) if chunks else {}
+        return self._scores(chunks, found, query) if chunks else {}
 
     def newcomers(self, query: str, access: Access, floor: float, since: int) -> list[Chunk]:
         """The chunks newer than version `since` that this search would now return."""
@@ -114,58 +164,52 @@ class Retriever:
         indexed = self._corpus.vectors_of(chunks[:CHUNKS_FOR_THE_CACHE])
         return self._cache_embedder.embed([chunk.passage for chunk in indexed])
 
-    def _scored(self, query: str, access: Access) -> dict[Chunk, float]:
+    def _scored(self, query: _Query) -> dict[Chunk, float]:
         """The chunks that either index proposes, the best first."""
-        unwanted = self._other_editions(query, access)
+        unwanted = query.other_editions()
         count = PROPOSED * (MOST_EDITIONS if unwanted else 1)
-        terms = self._terms(query, access)
-        by_words = self._corpus.by_words(terms, access, count)
-        vector = self._vector(self._telling(query, access), access)
-        by_vector = {} if vector is None else self._corpus.by_vector(vector, access, count)
+        by_words = self._corpus.by_words(query.terms, query.access, count)
+        vector = query.vector_of(query.telling)
+        by_vector = {} if vector is None else self._corpus.by_vector(vector, query.access, count)
         proposed = []
         for ranked in (by_vector, by_words):
             proposed += [chunk for chunk in ranked if chunk.document.id not in unwanted][:PROPOSED]
-        scores = self._scores(list(dict.fromkeys(proposed)), by_words, terms, query, access)
-        return self._second_reading.of(scores, self._telling(query, access), access.tenant)
+        scores = self._scores(list(dict.fromkeys(proposed)), by_words, query)
+        return self._second_reading.of(scores, query.telling, query.access.tenant)
 
     def _scores(
-        self,
-        chunks: list[Chunk],
-        bm25: dict[Chunk, float],
-        terms: dict[str, float],
-        query: str,
-        access: Access,
+        self, chunks: list[Chunk], bm25: dict[Chunk, float], query: _Query
     ) -> dict[Chunk, float]:
-        asked = self._vector(self._telling(query, access), access)
+        asked = query.vector_of(query.telling)
         vectors = self._corpus.vectors_of(chunks)
         for chunk in [chunk for chunk in chunks if chunk not in vectors][:EMBEDDED_EARLY]:
-            if (vector := self._vector(chunk.passage, access)) is not None:
+            if (vector := query.vector_of(chunk.passage)) is not None:
                 vectors[chunk] = vector
-        codes = set(codes_in(query))
+        codes = set(codes_in(query.text))
         scores = {}
         for chunk in chunks:
-            shared = bm25[chunk] / sum(terms.values()) if chunk in bm25 else 0.0
+            shared = bm25[chunk] / sum(query.terms.values()) if chunk in bm25 else 0.0
             if asked is not None and chunk in vectors:
                 cosine = float(asked @ vectors[chunk])
             else:
-                cosine = UNRELATED_COSINE + COSINE_FOR_ALL_WORDS * _coverage(terms, chunk)
+                cosine = UNRELATED_COSINE + COSINE_FOR_ALL_WORDS * _coverage(query.terms, chunk)
             has_a_code = bool(codes) and not codes.isdisjoint(codes_in(chunk.passage))
             scores[chunk] = cosine + FOR_ALL_WORDS * shared + FOR_A_CODE * has_a_code
         return dict(sorted(scores.items(), key=lambda pair: -pair[1]))
 
-    def _select(self, scored: dict[Chunk, float], query: str, access: Access) -> Found:
+    def _select(self, scored: dict[Chunk, float], query: _Query) -> Found:
         if not scored:
             return Found({})
         lowest = max(scored.values()) - SPREAD
         close = {chunk: score for chunk, score in scored.items() if score >= lowest}
         sure = list(close)[: min(SURE, self._settings.top_k or SURE)]
-        selection = Selection(self.room_for(access))
-        tables: dict[tuple[str, str], rows.Rows | None] = {}
+        selection = Selection(self.room_for(query.access))
+        tables: dict[tuple[str, str], rows.MatchingRows | None] = {}
         for chunk in sure:
             selection.add(chunk, close[chunk])
             belonging = procedure_around(chunk, self._corpus.chunks_of(chunk.document.id))
             if (section := (chunk.document.id, chunk.heading)) not in tables:
-                table = tables[section] = self._rows_around(chunk, query, access, chunk is sure[0])
+                table = tables[section] = self._rows_around(chunk, query, chunk is sure[0])
                 belonging = table.excerpts if table else belonging
             for part in belonging:
                 selection.add(part, close[chunk])
@@ -176,60 +220,25 @@ class Retriever:
             kept = kept[: max(top_k, essential)]
         return Found(dict(kept), essential, [table.note for table in tables.values() if table])
 
-    def _rows_around(
-        self, chunk: Chunk, query: str, access: Access, is_best: bool
-    ) -> rows.Rows | None:
+    def _rows_around(self, chunk: Chunk, query: _Query, is_best: bool) -> rows.MatchingRows | None:
         """None unless the chunk is a piece of a table that the query is about."""
         if not rows.has_rows(chunk):
             return None
         page = self._corpus.chunks_of(chunk.document.id)
         table = [other for other in page if other.heading == chunk.heading]
-        terms = self._terms(query, access).keys() - rows.column_terms(chunk)
+        terms = query.terms.keys() - rows.column_terms(chunk)
         is_cut = any(other is not chunk and rows.has_rows(other) for other in table)
         if not is_cut or (not is_best and terms.isdisjoint(index_terms(chunk.text))):
             return None
         is_whole = True
         if len(table) > CHUNKS_OF_A_TABLE:
             terms -= set(index_terms(chunk.label))
-            found = self._corpus.by_words(terms, access, CHUNKS_OF_A_TABLE, within=chunk.document)
+            found = self._corpus.by_words(
+                terms, query.access, CHUNKS_OF_A_TABLE, within=chunk.document
+            )
             is_whole = 0 < len(found) < CHUNKS_OF_A_TABLE
             table = [other for other in table if other in found or other is chunk]
         return rows.matching(terms, table, is_whole)
-
-    def _other_editions(self, query: str, access: Access) -> set[str]:
-        versioned = self._corpus.versioned(access)
-        return versions.other_editions(query, versioned) if versioned else set()
-
-    def _terms(self, query: str, access: Access) -> dict[str, float]:
-        """Each with its rarity. A typo or an abbreviation counts as the word that it stands for."""
-        english = self.models.reranker  # whose vocabulary tells a typo from a word
-
-        def meant(word: re.Match[str]) -> str:
-            if english is None or english.knows_word(word[0]):
-                return word[0]
-            return self._corpus.meant_by(word[0], access) or word[0]
-
-        return self._corpus.rarity(index_terms(spelling.WORD.sub(meant, query)))
-
-    def _telling(self, query: str, access: Access) -> str:
-        """Without the product's name and version, which draw a vector to the front pages."""
-        if self._corpus.size(access) < SMALL_LIBRARY:
-            return query
-
-        def tells(word: str) -> bool:
-            rarity = self._corpus.rarity(search_terms(word))
-            return max(rarity.values(), default=COMMON) >= COMMON and not _RELEASE.fullmatch(word)
-
-        return " ".join(filter(tells, query.split())) or query
-
-    def _vector(self, text: str, access: Access) -> Vectors | None:
-        embedder = self.models.embedder
-        try:
-            if embedder.knows_script(text):
-                return embedder.vector(text, tenant=access.tenant)
-        except Exception as error:
-            log.warning("The embedder failed (%r); retrieving by words only", error)
-        return None
 
 
 def _coverage(terms: dict[str, float], chunk: Chunk) -> float:

@@ -190,3 +190,7 @@ def _is_draft(stated: dict[str, str]) -> bool:
 def web_address(url: str) -> str | None:
     """Site generators also keep a page's relative path under this name."""
     return url if url.lower().startswith(("http://", "https://")) else None
+
+
+def is_usable_id(id: str) -> bool:
+    return 0 < len(id) <= MAX_ID and storable(id) == id

@@ -22,7 +22,7 @@ _HEADER = re.compile(r"^.*\|.*\n[ \t:|]*-[ \t:|-]*$", re.M)
 
 
 @dataclass(frozen=True, slots=True)
-class Rows:
+class MatchingRows:
     excerpts: list[Chunk]  # each has its chunk's id, and only the rows that match
     note: str
 
@@ -37,7 +37,7 @@ def column_terms(chunk: Chunk) -> set[str]:
     return set(index_terms(" ".join(names)))
 
 
-def matching(terms: set[str], table: list[Chunk], is_whole: bool) -> Rows:
+def matching(terms: set[str], table: list[Chunk], is_whole: bool) -> MatchingRows:
     """The rows that hold any of `terms`; of too many, those that hold the most and rarest."""
     rows = [(chunk, row) for chunk in table for row in _rows_of(chunk)]
     held = [terms.intersection(index_terms(row)) for _, row in rows]
@@ -59,7 +59,7 @@ def matching(terms: set[str], table: list[Chunk], is_whole: bool) -> Rows:
     left_out = set(range(len(rows))).difference(shown)
     is_complete = is_whole and len(shown) == len(chosen) and _none_matches(left_out, shown, held)
     note = ALL_SHOWN if is_complete else SOME_SHOWN
-    return Rows(excerpts, note.format(table=f'"{table[0].label}"'))
+    return MatchingRows(excerpts, note.format(table=f'"{table[0].label}"'))
 
 
 def _none_matches(left_out: set[int], shown: list[int], held: list[set[str]]) -> bool:

@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cag_serve.core import extras
-from cag_serve.core.tasks import Tasks, Work
+from cag_serve.core.tasks import Tasks
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.feeds.feed import Feed
 from cag_serve.knowledge.folders import Folders
 from cag_serve.knowledge.remote.findings import Remote
 from cag_serve.knowledge.remote.mirror import Mirror, delete_all_but
 from cag_serve.knowledge.remote.site import Site
-from cag_serve.knowledge.start_checks import check_pages, check_rules, stored_paths
+from cag_serve.knowledge.start_checks import check_pages, check_rules
 from cag_serve.settings import Settings
-from cag_serve.settings.knowledge import Address, KafkaSettings, KnowledgeSettings
-from cag_serve.store.changelog import ChangeLog
+from cag_serve.settings.knowledge import Address, KnowledgeSettings
 
 
 class Sources:
@@ -26,8 +25,11 @@ class Sources:
         remotes = (_remote(address, settings) for address in settings.knowledge.addresses)
         self.mirrors = [Mirror(remote, settings, knowledge) for remote in remotes]
         self._knowledge = knowledge
-        kafka = settings.knowledge.kafka
-        self._follow_kafka = _kafka(kafka, self.feed, knowledge.changes) if kafka else None
+        self._kafka = None
+        if kafka := settings.knowledge.kafka:
+            from cag_serve.knowledge.feeds.kafka import KafkaConsumer
+
+            self._kafka = KafkaConsumer(kafka, self.feed, knowledge.changes)
 
     @property
     def places(self) -> Sequence[Path | str]:
@@ -52,17 +54,12 @@ class Sources:
             tasks.keep_running(mirror.follow)
         await asyncio.gather(*(mirror.started() for mirror in self.mirrors))
         check_pages(self.folders.files.problems | self.skipped)
-        await self._check_rules()
-        if self._follow_kafka:
-            tasks.keep_running(self._follow_kafka)
-
-    async def _check_rules(self) -> None:
-        """With no sources, every document is still to come."""
-        settings = self._knowledge.settings
-        if settings.sources and (settings.types or settings.exclude):
-            stored = await self._knowledge.store.run(stored_paths)
-            paths = [*stored, *self.folders.files.paths_seen, *self.skipped]
-            check_rules(settings, paths, all(mirror.has_polled.is_set() for mirror in self.mirrors))
+        is_all_read = all(mirror.has_polled.is_set() for mirror in self.mirrors)
+        await check_rules(
+            self._knowledge, [*self.folders.files.paths_seen, *self.skipped], is_all_read
+        )
+        if self._kafka:
+            tasks.keep_running(self._kafka.follow)
 
 
 def _remote(address: Address, settings: Settings) -> Remote:
@@ -71,12 +68,6 @@ def _remote(address: Address, settings: Settings) -> Remote:
     from cag_serve.knowledge.remote.bucket import Bucket
 
     return Bucket(address, settings.limits.document_bytes)
-
-
-def _kafka(settings: KafkaSettings, feed: Feed, changes: ChangeLog) -> Work:
-    from cag_serve.knowledge.feeds.kafka import KafkaConsumer
-
-    return KafkaConsumer(settings, feed, changes).follow
 
 
 def require_extras(settings: KnowledgeSettings) -> None:

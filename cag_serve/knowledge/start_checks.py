@@ -1,26 +1,20 @@
 """Stops the start for a restriction that would not hold, as a misspelt path rule would not."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from cag_serve.core.errors import StartError
+from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.patterns import matches
 from cag_serve.knowledge.readers.front_matter import UnclearReaders
 from cag_serve.knowledge.storage import read_details
-from cag_serve.settings.knowledge import KnowledgeSettings
 from cag_serve.store.schema import documents
 
 log = logging.getLogger(__name__)
 
 MOST_NAMED = 10  # files
-
-
-def stored_paths(connection: Connection) -> list[str]:
-    query = select(documents.c.details).where(documents.c.details.is_not(None))
-    stored = map(read_details, connection.scalars(query))
-    return [path for document, placed in stored for path in (document.id, *placed.other_paths)]
 
 
 def check_pages(problems: Mapping[str, str]) -> None:
@@ -34,13 +28,24 @@ def check_pages(problems: Mapping[str, str]) -> None:
         )
 
 
-def check_rules(settings: KnowledgeSettings, paths: Iterable[str], is_all_read: bool) -> None:
+async def check_rules(knowledge: KnowledgeBase, seen: Iterable[str], is_all_read: bool) -> None:
     """Stops the start for a rule that names tenants, and warns of any other."""
-    known = [*paths, *(table.id for table in settings.tables.values())]
-    for pattern in _idle(settings.exclude, known):
+    settings = knowledge.settings
+    if not settings.sources or not (settings.types or settings.exclude):
+        return  # with no sources, every document is still to come
+    paths = [*seen, *(table.id for table in settings.tables.values())]
+    query = select(documents.c.details).where(documents.c.details.is_not(None))
+    for row in await knowledge.store.rows(query):
+        document, placement = read_details(row.details)
+        paths += [document.id, *placement.other_paths]
+
+    def idle(patterns: list[str]) -> list[str]:
+        return [pattern for pattern in patterns if not matches([pattern], paths)]
+
+    for pattern in idle(settings.exclude):
         log.warning("knowledge.exclude: %r matches no file", pattern)
     for name, kind in settings.types.items():
-        for pattern in _idle([] if kind.may_be_empty else kind.paths, known):
+        for pattern in idle([] if kind.may_be_empty else kind.paths):
             problem = f"knowledge.types.{name}.paths: {pattern!r} matches no file"
             if kind.tenants is not None and is_all_read:
                 raise StartError(
@@ -48,7 +53,3 @@ def check_rules(settings: KnowledgeSettings, paths: Iterable[str], is_all_read: 
                     " or set may_be_empty: true if its documents come later"
                 )
             log.warning("%s", problem)
-
-
-def _idle(patterns: Sequence[str], paths: Sequence[str]) -> Iterator[str]:
-    return (pattern for pattern in patterns if not matches([pattern], paths))

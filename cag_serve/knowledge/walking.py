@@ -10,7 +10,7 @@ from cag_serve.knowledge.readers.formats import UNKNOWN_FORMAT, format_of, is_hi
 _VOLUME_DATA = ".."
 
 
-class Found(NamedTuple):
+class FoundFile(NamedTuple):
     """A file's names are its paths within the folder."""
 
     path: str
@@ -19,19 +19,19 @@ class Found(NamedTuple):
     problem: str | None = None  # why it is not to be read
 
 
-def walk(root: str, data_dir: str) -> Iterator[Found]:
+def walk(root: str, data_dir: str) -> Iterator[FoundFile]:
     """Leaves out hidden files, and the server's own folder."""
     real_root = os.path.join(os.path.realpath(root), "")
     return _walk(real_root, real_root, prefix="", closed=(os.path.realpath(data_dir),))
 
 
-def _walk(root: str, folder: str, prefix: str, closed: tuple[str, ...]) -> Iterator[Found]:
+def _walk(root: str, folder: str, prefix: str, closed: tuple[str, ...]) -> Iterator[FoundFile]:
     """`closed` holds the folders not to enter, among them those above this one."""
     try:
         with os.scandir(folder) as scan:
             entries = sorted(scan, key=lambda entry: entry.name)
     except PermissionError:
-        yield Found(folder, prefix or "./", prefix, "the folder may not be listed")
+        yield FoundFile(folder, prefix or "./", prefix, "the folder may not be listed")
         return
     except OSError:
         return  # as while it is being replaced
@@ -43,7 +43,7 @@ def _walk(root: str, folder: str, prefix: str, closed: tuple[str, ...]) -> Itera
         is_link = entry.is_symlink()
         path = os.path.realpath(entry.path) if is_link else entry.path
         if not os.path.join(path, "").startswith(root):
-            yield Found(path, name, name, "it is a link that leads out of the folder")
+            yield FoundFile(path, name, name, "it is a link that leads out of the folder")
             continue
         real_name = path.removeprefix(root)
         in_volume_data = real_name.startswith(_VOLUME_DATA)
@@ -56,6 +56,6 @@ def _walk(root: str, folder: str, prefix: str, closed: tuple[str, ...]) -> Itera
             if path not in closed and (not is_link or in_volume_data):
                 subfolders.append((name, path))
         elif is_file:
-            yield Found(path, name, real_name, None if format_of(name) else UNKNOWN_FORMAT)
+            yield FoundFile(path, name, real_name, None if format_of(name) else UNKNOWN_FORMAT)
     for name, path in subfolders:
         yield from _walk(root, path, f"{name}/", (*closed, path))

@@ -104,25 +104,11 @@ class Parts:
             self.planner_engine = metered(engines.load(planner), planner)
 
     def _build_agent(self) -> None:
+        retriever = self.library.retriever
         self.planning = Planning(
-            self.settings,
-            self.planner_engine,
-            self.knowledge,
-            self.library.retriever,
-            self.store,
-            self.embedder,
-            self.counters,
-            self.clock,
-            self.workers,
+            self.settings, self.planner_engine, retriever, self.embedder, self.counters, self.clock
         )
-        self.agent = Agent(
-            self.engine,
-            self.knowledge,
-            self.library.retriever,
-            self.planning,
-            self.counters,
-            self.workers,
-        )
+        self.agent = Agent(self.engine, retriever, self.planning, self.counters)
 
     def _build_cache(self) -> None:
         settings = self.settings

@@ -1,17 +1,11 @@
 """Tells an answer that only reports an outage."""
 
-import re
-
-from cag_serve.text.words import sentences
+from cag_serve.text.words import any_of, sentences
 
 SHORT = 300  # characters
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.I)
-
-
-_TROUBLE = _any_of(
+_TROUBLE = any_of(
     r"something(?:['’]s| has)? (?:went|gone) wrong|\berror (?:has )?occurred",
     r"\b(?:encountered|hit|ran into|there was|there has been) an? (?:\w+ )?(?:error|problem|issue)",
     r"\b(?:internal|server|upstream|unexpected|gateway) error|bad gateway|gateway time-?out",
@@ -40,7 +34,7 @@ _TROUBLE = _any_of(
     r"(?:服务器?|系统|网络)(?:暂时|当前|正)?(?:繁忙|不可用|异常|出错|开小差|维护中)|内部错误|请求过于频繁|出了点问题",
     r"エラーが発生しました|混み合って|一時的に(?:ご)?利用(?:でき|いただけ)ません|오류가 발생했습니다",
 )
-_EXPLAINS = _any_of(
+_EXPLAINS = any_of(
     r"\b(?:means?|meaning|indicates?|stands for|occurs|happens|returns?|returned|raises?|raised)\b",
     r"\b(?:shows?|says|usually|typically|often|every|your (?!request|message|question|patience"
     r"|understanding|current|quota|rate|usage)\w+)\b|\[\d+\]|\bto (?:hear|fix)\b",

@@ -108,11 +108,8 @@ def _split(lines: list[str], separator: str, check_quotes: bool) -> Iterator[Num
         for row in reader:
             last = reader.line_num
             may_have_run_on = last > first or last == len(lines)
-            if (
-                check_quotes
-                and may_have_run_on
-                and _is_unclosed(lines[first - 1 : last], separator)
-            ):
+            own_lines = lines[first - 1 : last]
+            if check_quotes and may_have_run_on and _is_unclosed(own_lines, separator):
                 raise Unreadable(
                     f"line {first} opens a quote that is not closed; "
                     'close it, and write a quote within a field as ""'

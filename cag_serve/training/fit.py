@@ -44,7 +44,7 @@ class Recipe:
     seed: int = 0
 
 
-class Fit:
+class FineTuning:
     def __init__(self, recipe: Recipe) -> None:
         torch.manual_seed(recipe.seed)
         self._recipe = recipe

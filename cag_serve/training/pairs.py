@@ -4,12 +4,12 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from cag_serve.core.vectors import Vectors
+from cag_serve.core.vectors import Vectors, leaders
 from cag_serve.text.lexicon import AUXILIARIES, CONTRASTS
 from cag_serve.training.rows import Example
 
@@ -17,27 +17,23 @@ HARDEST = 3  # a negative is one of this many nearest wrong answers
 VARIED = 5  # in training, a cached question is one of this many nearest right ones
 EDITED = 0.2  # the share of questions that also get a minimal edit
 MIN_PAIRS = 800  # an epoch
+ONE_FAMILY = 0.97  # cosine
 
 Embed = Callable[[str], Vectors]
 Contrast = tuple[Example, Example]
 
 
-@dataclass(frozen=True, slots=True)
-class Split:
-    train: list[Example]
-    tune: list[Example]
-    test: list[Example]
-
-
-def split(examples: list[Example], vector: Embed, chance: random.Random, by_time: bool) -> Split:
-    """By question, with near-copies on one side, and before any pair or edit is made from them.
+def split(
+    examples: list[Example], vector: Embed, chance: random.Random, by_time: bool
+) -> dict[str, list[Example]]:
+    """Into train, tune and test: by question, with near-copies on one side, before pairs are made.
 
     `by_time`: the latest are held out, since traffic drifts.
     """
-    from cag_serve.core.vectors import leaders
-
     questions = list(dict.fromkeys(example.question for example in examples))
-    leader = leaders(np.array([vector(question) for question in questions]), [0.97])[0.97]
+    leader = leaders(np.array([vector(question) for question in questions]), [ONE_FAMILY])[
+        ONE_FAMILY
+    ]
     families = sorted(set(leader), reverse=True)
     if not by_time:
         chance.shuffle(families)
@@ -51,7 +47,7 @@ def split(examples: list[Example], vector: Embed, chance: random.Random, by_time
         parts[side_of[example.question]].append(
             replace(example, cached_question="") if leaks else example
         )
-    return Split(**parts)
+    return parts
 
 
 class Miner:
@@ -138,23 +134,15 @@ def minimal_edit(question: str, chance: random.Random) -> str | None:
         after = words[i + 1 :]
         lower = word.lower()
         if re.search(r"\d", word):
-            edits.append(
-                [
-                    *before,
-                    re.sub(r"\d+", lambda m: str(int(m[0]) + chance.randint(1, 90)), word, count=1),
-                    *after,
-                ]
-            )
+            other = re.sub(r"\d+", lambda m: str(int(m[0]) + chance.randint(1, 90)), word, count=1)
+            edits.append([*before, other, *after])
         if lower == "not":
             edits.append(before + after)
         elif lower in AUXILIARIES and i and not re.search(r"\bnot\b|n['’]t", question):
             edits.append([*before, word, "not", *after])
-        for group in (
-            group
-            for group in CONTRASTS
-            if lower in group and lower not in ("to", "in", "on", "and")
-        ):
-            edits.append([*before, chance.choice(sorted(group - {lower})), *after])
+        for group in CONTRASTS:
+            if lower in group and lower not in ("to", "in", "on", "and"):
+                edits.append([*before, chance.choice(sorted(group - {lower})), *after])
         if lower == "from" and len(after) > 2 and after[1] == "to":
             edits.append([*before, word, after[2].rstrip("?."), "to", after[0], *after[3:]])
     return " ".join(chance.choice(edits)) if edits else None

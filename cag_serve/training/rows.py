@@ -10,16 +10,8 @@ from cag_serve.store.database import connect
 from cag_serve.store.schema import answers, labels, wordings
 from cag_serve.text.records import read_records
 
-_LABELS = {
-    "1": True,
-    "1.0": True,
-    "true": True,
-    "yes": True,
-    "0": False,
-    "0.0": False,
-    "false": False,
-    "no": False,
-}
+_FITS = ("1", "1.0", "true", "yes")
+_DOES_NOT_FIT = ("0", "0.0", "false", "no")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +35,9 @@ def from_file(path: Path) -> list[Example]:
             if not isinstance(text, str) or not (text.strip() or name == "cached_question"):
                 raise StartError(f"{path}, line {line}: `{name}` must be text, and not empty")
         label = record.get("label")
-        fits = True if label in (None, "") else _LABELS.get(str(label).strip().lower())
-        if fits is None:
+        word = "1" if label in (None, "") else str(label).strip().lower()
+        fits = word in _FITS
+        if not fits and word not in _DOES_NOT_FIT:
             raise StartError(f"{path}, line {line}: `label` is {label!r}; it must be 1 or 0")
         examples.append(Example(**{name: text.strip() for name, text in texts.items()}, fits=fits))
     return examples

@@ -16,7 +16,7 @@ from cag_serve.encoders.onnx import FACTS_FILE, OnnxEncoder
 from cag_serve.encoders.verifier import TrainedVerifier, Verifier, as_pair
 from cag_serve.operating.erasure.learned import LearnedFrom
 from cag_serve.settings import Settings
-from cag_serve.training.fit import Fit, Pair, Recipe, Text
+from cag_serve.training.fit import FineTuning, Pair, Recipe, Text
 from cag_serve.training.pairs import Contrast, Miner, split
 from cag_serve.training.rows import Example
 from cag_serve.training.writing import back_translations
@@ -45,19 +45,18 @@ def train(
     embedder = models.load_embedder(settings)
     vector = cache(partial(embedder.vector, tenant=TENANT))
     parts = split(examples, vector, chance, by_time=learned_from is not None)
-    miner = Miner(parts.train, vector, chance)
-    tune = miner.held_out(parts.tune)
-    test = miner.held_out(parts.test)
+    miner = Miner(parts["train"], vector, chance)
+    tune = miner.held_out(parts["tune"])
+    test = miner.held_out(parts["test"])
     if not tune or not test:
         raise StartError("too few different questions to hold any out")
-    rows = parts.train
+    rows = parts["train"]
     if augment:
-        chosen = chance.sample(
-            [example for example in rows if example.fits], k=min(augment, sum(e.fits for e in rows))
-        )
+        fitting = [example for example in rows if example.fits]
+        chosen = chance.sample(fitting, k=min(augment, len(fitting)))
         rows = rows + asyncio.run(back_translations(settings, chosen, embedder))
 
-    fit = Fit(recipe)
+    fit = FineTuning(recipe)
     fit.train(lambda: _texts(miner.for_an_epoch(rows)), _texts(tune))
     unfinished = out.with_name(f".{out.name}.part")
     shutil.rmtree(unfinished, ignore_errors=True)

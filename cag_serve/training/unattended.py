@@ -18,14 +18,8 @@ def main(settings: Settings) -> str:
     learned_from = LearnedFrom.store(settings.database)
     examples = rows.from_cache(settings.database)[-MOST_ROWS:]
     recipe = Recipe(BASE_MODELS["english"], epochs=2)
-    report = train(
-        examples,
-        settings.trained_verifier,
-        settings,
-        recipe,
-        only_if_better=True,
-        learned_from=learned_from,
-    )
+    out = settings.trained_verifier
+    report = train(examples, out, settings, recipe, only_if_better=True, learned_from=learned_from)
     return "better" if report["better"] else "no better"
 
 

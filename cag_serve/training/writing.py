@@ -43,15 +43,8 @@ async def back_translations(
     added = []
     for example in track(examples, "Back-translating"):
         question = await translated_and_back(engine, example.question)
-        if (
-            question != example.question
-            and _cosine(embedder, question, example.question) >= SAME_MEANING
-        ):
+        new, old = embedder.embed([question, example.question])
+        if question != example.question and new @ old >= SAME_MEANING:
             added.append(replace(example, question=question))
     await engine.close()
     return added
-
-
-def _cosine(embedder: Embedder, a: str, b: str) -> float:
-    vectors = embedder.embed([a, b])
-    return float(vectors[0] @ vectors[1])

@@ -202,3 +202,26 @@ def test_nothing_is_kept_for_a_user_who_is_erased_meanwhile(shop):
     _, grounding = shop.ask(Request.asking("Any tea in stock?", forwarded={"user": "bob"}), COUNT)
     assert not grounding.trace["steps"][0]["cached"]
     assert [row.user for row in shop.stored_plans()] == [pseudonym("bob")]
+
+
+def test_a_tool_gets_the_fact_that_a_search_found(shop, upstream):
+    scripted = upstream.answer
+    upstream.answer = lambda body: (
+        "14 [1]." if "bare name" in last_message(body) else scripted(body)
+    )
+    doubled = [*SEARCH, step("s2", "calculator", expression="2 * {s1}")]
+    text, grounding = shop.ask("What is the total of 2 * 1 refund times?", doubled)
+    assert "gave: 28" in text and grounding.trace["steps"][1]["tokens"] > 0
+
+
+@pytest.mark.parametrize("fresh, failures", [("17 * 23", 0), ("17 + 23", 1)])
+def test_an_audit_sets_a_reused_plan_against_a_fresh_one(rag, upstream, fresh, failures):
+    def record():
+        [whole] = [row.details for row in shop.stored_plans() if row.details["question"]]
+        return whole["successes"], whole["failures"]
+
+    shop = Shop(rag(agent={"audit_rate": 1}), upstream)
+    shop.ask("What is 17 * 23?", PRODUCT)
+    _, grounding = shop.ask("What is 17 * 23?", [step("s1", "calculator", expression=fresh)])
+    assert grounding.plan == "cached"
+    until(lambda: record() == (3 - failures, failures))  # the first use, the reuse and its audit

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from cag_serve.core.errors import BadRequest, Conflict, StartError
-from cag_serve.knowledge.addresses import public_address
 from cag_serve.knowledge.credentials import holds_credentials
 from cag_serve.knowledge.editing import Editing, Upload
+from cag_serve.knowledge.files import public_address
 from cag_serve.knowledge.readers import read, read_markdown
 from cag_serve.settings import Settings
 from tests.knowledge.readers.files import zipped

@@ -4,8 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from cag_serve.knowledge.feeds import mongodb
-from cag_serve.knowledge.feeds.logical_types import Schema, declared, fields_of
+from cag_serve.knowledge.feeds.logical_types import Schema, declared, fields_of, from_extended_json
 from cag_serve.knowledge.feeds.positions import Position
 from cag_serve.knowledge.feeds.values import Value, value_of
 from cag_serve.knowledge.revisions import table_origin
@@ -105,7 +104,7 @@ def _column_schemas(value: dict[str, Any], mapping: TableMapping) -> dict[str, S
 
 def _row(sent: Any, schemas: dict[str, Schema]) -> Row:
     if isinstance(sent, str):  # a MongoDB document, whose values name their own types
-        return {name: value_of(name, value, {}) for name, value in mongodb.plain(sent).items()}
+        return {name: value_of(name, value, {}) for name, value in from_extended_json(sent).items()}
     return {name: value_of(name, value, schemas.get(name)) for name, value in (sent or {}).items()}
 
 

@@ -10,7 +10,7 @@ from cachetools import FIFOCache
 from cag_serve.knowledge.base import REFUSED, KnowledgeBase
 from cag_serve.knowledge.feeds.debezium import Message
 from cag_serve.knowledge.feeds.records import Records
-from cag_serve.knowledge.feeds.translation import Translator
+from cag_serve.knowledge.feeds.translation import Translation
 from cag_serve.knowledge.revisions import storable
 
 log = logging.getLogger(__name__)
@@ -34,10 +34,8 @@ class Feed:
     async def apply(self, messages: Sequence[Message]) -> Applied:
         """Returns once the changes are durable. Raises only what is worth another try."""
         async with self._turn:
-            translator = Translator(self._knowledge.settings, Records(self._knowledge.store))
-            translation = await self._knowledge.workers.for_changes.run(
-                translator.translate, messages
-            )
+            translation = Translation(self._knowledge.settings, Records(self._knowledge.store))
+            await self._knowledge.workers.for_changes.run(translation.translate, messages)
             changed, refused = await self._knowledge.save(translation.revisions)
         problems = translation.skipped | dict.fromkeys(refused, REFUSED)
         skipped = {storable(name): problem for name, problem in problems.items()}
@@ -46,14 +44,11 @@ class Feed:
         self.skipped.update(skipped)
         for name, problem in skipped.items():
             log.warning("Skipped the event for %a: %s", name, problem)
-        self._warn_of(translation.unchecked)
-        return Applied(list(dict.fromkeys(changed)), skipped)
-
-    def _warn_of(self, unchecked: set[str]) -> None:
-        if columns := unchecked - self._warned_of:
+        if columns := translation.unchecked - self._warned_of:
             self._warned_of |= columns
             log.warning(
                 "These columns came with no schema and are indexed as sent, which is wrong for"
                 " a decimal, date or time: %a. Turn schemas on, or list them in `columns`",
                 sorted(columns),
             )
+        return Applied(list(dict.fromkeys(changed)), skipped)

@@ -1,6 +1,7 @@
-"""Debezium's encodings of numbers and times, written as a person reads them."""
+"""Debezium's and MongoDB's encodings of numbers and times, written as a person reads them."""
 
 import base64
+import json
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -18,6 +19,8 @@ INFINITIES = {9223372036825200000: "infinity", -9223372036832400000: "-infinity"
 CONNECT = "org.apache.kafka.connect.data"
 DECIMAL = f"{CONNECT}.Decimal"
 VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
+
+_WRAPPERS = ("$oid", "$uuid", "$numberInt", "$numberLong", "$numberDouble", "$numberDecimal")
 
 
 class Binary(ValueError):
@@ -56,7 +59,7 @@ def fields_of(schema: Schema) -> dict[str, Schema]:
     return {field["field"]: field for field in schema.get("fields") or []}
 
 
-def timestamp(ticks: int, per_second: int) -> str:
+def _timestamp(ticks: int, per_second: int) -> str:
     if ticks in INFINITIES:
         return INFINITIES[ticks]
     seconds, rest = divmod(ticks, per_second)
@@ -116,14 +119,14 @@ _TEMPORAL: dict[str, Callable[[int], str]] = {
     "io.debezium.time.Time": partial(_time, per_second=MILLI),
     "io.debezium.time.MicroTime": partial(_time, per_second=MICRO),
     "io.debezium.time.NanoTime": partial(_time, per_second=NANO),
-    "io.debezium.time.Timestamp": partial(timestamp, per_second=MILLI),
-    "io.debezium.time.MicroTimestamp": partial(timestamp, per_second=MICRO),
-    "io.debezium.time.NanoTimestamp": partial(timestamp, per_second=NANO),
+    "io.debezium.time.Timestamp": partial(_timestamp, per_second=MILLI),
+    "io.debezium.time.MicroTimestamp": partial(_timestamp, per_second=MICRO),
+    "io.debezium.time.NanoTimestamp": partial(_timestamp, per_second=NANO),
     "io.debezium.time.MicroDuration": partial(_duration, per_second=MICRO),
     "io.debezium.time.NanoDuration": partial(_duration, per_second=NANO),
     f"{CONNECT}.Date": _date,
     f"{CONNECT}.Time": partial(_time, per_second=MILLI),
-    f"{CONNECT}.Timestamp": partial(timestamp, per_second=MILLI),
+    f"{CONNECT}.Timestamp": partial(_timestamp, per_second=MILLI),
 }
 _DECLARED = {
     "date": "io.debezium.time.Date",
@@ -134,3 +137,29 @@ _DECLARED = {
     "timestamp_us": "io.debezium.time.MicroTimestamp",
     "timestamp_ns": "io.debezium.time.NanoTimestamp",
 }
+
+
+def from_extended_json(text: str) -> Any:
+    """MongoDB's, in the strict form of events and the relaxed form of their keys."""
+    return json.loads(text, object_hook=_unwrapped)
+
+
+def _unwrapped(value: dict[str, Any]) -> Any:
+    for wrapper in _WRAPPERS:
+        if wrapper in value:
+            return value[wrapper]
+    if "$date" in value:
+        return _moment(value["$date"])
+    if "$timestamp" in value:
+        return _moment(value["$timestamp"]["t"] * MILLI)
+    if "$binary" in value:
+        binary = value["$binary"]
+        return binary["base64"] if isinstance(binary, dict) else binary
+    return value
+
+
+def _moment(value: int | str) -> str:
+    is_written_out = isinstance(value, str) and "T" in value
+    if is_written_out:
+        return str(value).replace("T", " ").replace("Z", " UTC")
+    return f"{_timestamp(int(value), MILLI)} UTC"

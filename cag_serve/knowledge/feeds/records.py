@@ -15,11 +15,11 @@ from cag_serve.store.store import Store
 MARK_LENGTH = 16
 
 
-class Record(list[Any]):
+class RowRecord(list[Any]):
     """A row's position, then its marks and the texts of its columns, as `documents.position`."""
 
     @classmethod
-    def of(cls, position: Position, marks: Iterable[str], texts: dict[str, str]) -> "Record":
+    def of(cls, position: Position, marks: Iterable[str], texts: dict[str, str]) -> "RowRecord":
         kept = {storable(name): storable(text) for name, text in texts.items()}
         return cls([*position, {"marks": sorted(marks), "texts": kept}])
 
@@ -54,17 +54,17 @@ class Records:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._unwritten: dict[str, tuple[Record, bool]] = {}
+        self._unwritten: dict[str, tuple[RowRecord, bool]] = {}
 
     def note(self, revision: Revision) -> None:
         assert revision.event
-        self._unwritten[revision.id] = (Record(revision.event.position), bool(revision.document))
+        self._unwritten[revision.id] = (RowRecord(revision.event.position), bool(revision.document))
 
-    def of(self, event: Event, id: str) -> Record:
+    def of(self, event: Event, id: str) -> RowRecord:
         found = self._unwritten
         if id not in found:
             found = self._stored(event, documents.c.id == id)
-        return found[id][0] if id in found else Record()
+        return found[id][0] if id in found else RowRecord()
 
     def with_marks(self, event: Event, marks: set[str]) -> dict[str, bool]:
         """The ids of the rows that have them all, and whether each still has a document."""
@@ -74,9 +74,11 @@ class Records:
         found = self._stored(event, *map(as_text.contains, marks)) | self._unwritten
         return {id: exists for id, (record, exists) in found.items() if marks <= record.marks}
 
-    def _stored(self, event: Event, *wanted: ColumnElement[bool]) -> dict[str, tuple[Record, bool]]:
+    def _stored(
+        self, event: Event, *wanted: ColumnElement[bool]
+    ) -> dict[str, tuple[RowRecord, bool]]:
         # A row that was edited by PUT still belongs to its table.
         is_ours = documents.c.origin.in_([*event.origins, "api"])
         query = select(documents).where(is_ours, *wanted)
         rows = self._store.run_from_thread(lambda connection: connection.execute(query).all())
-        return {row.id: (Record(row.position or ()), bool(row.details)) for row in rows}
+        return {row.id: (RowRecord(row.position or ()), bool(row.details)) for row in rows}

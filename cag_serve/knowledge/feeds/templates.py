@@ -2,7 +2,6 @@
 
 from cag_serve.knowledge.feeds.debezium import Row, Unusable
 from cag_serve.knowledge.feeds.values import Kind
-from cag_serve.knowledge.revisions import MAX_ID, storable
 from cag_serve.settings.knowledge import COLUMN, TableMapping
 
 _PROBLEMS = {
@@ -35,10 +34,6 @@ def certain_id(mapping: TableMapping, row: Row) -> str | None:
     if id is None or any(row[name].may_be_filler for name in COLUMN.findall(mapping.id)):
         return None
     return id
-
-
-def is_usable(id: str) -> bool:
-    return 0 < len(id) <= MAX_ID and storable(id) == id
 
 
 def text_of(mapping: TableMapping, row: Row) -> str:

@@ -1,36 +1,30 @@
 """Turns a batch of change events into revisions."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from cag_serve.core.errors import DatabaseDown
 from cag_serve.knowledge.feeds import templates
 from cag_serve.knowledge.feeds.debezium import Event, Message, Row, Unusable, event_of
-from cag_serve.knowledge.feeds.records import Record, Records, marks_of
+from cag_serve.knowledge.feeds.records import Records, RowRecord, marks_of
 from cag_serve.knowledge.feeds.values import Kind, Value
 from cag_serve.knowledge.readers.content import Content
-from cag_serve.knowledge.revisions import MAX_ID, Revision, TableEvent
+from cag_serve.knowledge.revisions import MAX_ID, Revision, TableEvent, is_usable_id
 from cag_serve.settings.knowledge import COLUMN, KnowledgeSettings
 
 _NOT_FROM_COLUMNS = ("type", "title")
 
 
-@dataclass(slots=True)
 class Translation:
-    revisions: list[Revision] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)  # why, by the row's id or the message
-    unchecked: set[str] = field(default_factory=set)  # columns that were indexed with no schema
-
-
-class Translator:
     """For one batch, in a thread. An event that it cannot use costs only itself."""
 
     def __init__(self, settings: KnowledgeSettings, records: Records) -> None:
         self._settings = settings
         self._records = records
-        self._result = Translation()
+        self.revisions: list[Revision] = []
+        self.skipped: dict[str, str] = {}  # why, by the row's id or the message
+        self.unchecked: set[str] = set()  # columns that were indexed with no schema
 
-    def translate(self, messages: Iterable[Message]) -> Translation:
+    def translate(self, messages: Iterable[Message]) -> None:
         for message in messages:
             name = message.name
             try:
@@ -40,17 +34,16 @@ class Translator:
             except DatabaseDown:
                 raise
             except Unusable as problem:
-                self._result.skipped[name] = str(problem)
+                self.skipped[name] = str(problem)
             except Exception as error:  # a malformed event can fail in any way
-                self._result.skipped[name] = f"it is malformed ({type(error).__name__})"
-        return self._result
+                self.skipped[name] = f"it is malformed ({type(error).__name__})"
 
     def _apply(self, event: Event) -> None:
         if event.operation == "t":
-            record = Record.of(event.position, (), {})
+            record = RowRecord.of(event.position, (), {})
             truncation = TableEvent(event.origins, record, truncates=True)
             revision = Revision(event.table_names[0], event.origins[0], event=truncation)
-            self._result.revisions.append(revision)
+            self.revisions.append(revision)
         elif event.operation == "d":
             for id in self._ids_before(event):
                 self._delete(event, id, marks_of(event, event.before))
@@ -71,7 +64,7 @@ class Translator:
             self._delete(event, former, ())
         if id is None:
             raise Unusable("it has no value for the columns of its id")
-        if not templates.is_usable(id):
+        if not is_usable_id(id):
             raise Unusable(f"its id {id[:MAX_ID]!a} is not 1 to {MAX_ID} characters of text")
         try:
             self._add(self._document(event, id, self._completed(event, id, former_ids)))
@@ -82,9 +75,9 @@ class Translator:
         mapping = event.mapping
         shown = templates.shown_columns(mapping, row)
         unchecked = [name for name in shown if row[name].kind is Kind.UNCHECKED]
-        self._result.unchecked.update(f"{event.table_names[0]}.{name}" for name in unchecked)
+        self.unchecked.update(f"{event.table_names[0]}.{name}" for name in unchecked)
         texts = {name: text for name in shown if (text := row[name].text) is not None}
-        record = Record.of(event.position, marks_of(event, row), texts)
+        record = RowRecord.of(event.position, marks_of(event, row), texts)
         fields = {
             name.lower(): value.text
             for name, value in row.items()
@@ -102,7 +95,7 @@ class Translator:
             tenants=mapping.tenants and tuple(templates.fill(t, row) for t in mapping.tenants),
         )
 
-    def _completed(self, event: Event, id: str, former_ids: dict[str, Record]) -> Row:
+    def _completed(self, event: Event, id: str, former_ids: dict[str, RowRecord]) -> Row:
         """PostgreSQL leaves a large value out of an update that did not change it."""
         row = dict(event.after)
         left_out = [name for name, value in row.items() if value.kind is Kind.UNCHANGED]
@@ -116,7 +109,7 @@ class Translator:
                 row[name] = Value(stored.texts[name])
         return row
 
-    def _former_ids(self, event: Event, id: str | None) -> dict[str, Record]:
+    def _former_ids(self, event: Event, id: str | None) -> dict[str, RowRecord]:
         """Where an update has changed a column of the id."""
         if event.operation != "u":
             return {}
@@ -124,15 +117,12 @@ class Translator:
             ids = [former]
         elif event.key and not set(COLUMN.findall(event.mapping.id)) <= set(event.key):
             marks = self._key_marks(event, event.after)
-            is_in_place = id and templates.is_usable(id) and marks <= self._marks_at(event, id)
+            is_in_place = id and is_usable_id(id) and marks <= self._records.of(event, id).marks
             ids = [] if is_in_place else list(self._records.with_marks(event, marks))
         else:
             ids = []
-        usable = filter(templates.is_usable, ids)
+        usable = filter(is_usable_id, ids)
         return {each: self._records.of(event, each) for each in usable if each != id}
-
-    def _marks_at(self, event: Event, id: str) -> set[str]:
-        return self._records.of(event, id).marks
 
     def _key_marks(self, event: Event, row: Row) -> set[str]:
         """A part of the key would find other rows too."""
@@ -166,22 +156,22 @@ class Translator:
         row = event.after or event.before
         id = templates.id_of(event.mapping, event.undecoded)
         if id and event.operation != "c" and id != templates.id_of(event.mapping, row):
-            if templates.is_usable(id) and self._records.of(event, id):
+            if is_usable_id(id) and self._records.of(event, id):
                 self._delete(event, id, ())
 
     def _withdraw(self, event: Event, id: str, row: Row, problem: str) -> None:
         """The row has changed, so its old text must not be served."""
         self._delete(event, id, marks_of(event, row))
-        self._result.skipped[id] = problem
+        self.skipped[id] = problem
 
     def _delete(self, event: Event, id: str, marks: Iterable[str]) -> None:
-        if templates.is_usable(id):
-            record = Record.of(event.position, marks, {})
+        if is_usable_id(id):
+            record = RowRecord.of(event.position, marks, {})
             self._add(Revision(id, event.origins[0], event=TableEvent(event.origins, record)))
 
     def _add(self, revision: Revision) -> None:
-        self._result.revisions.append(revision)
-        self._result.skipped.pop(revision.id, None)
+        self.revisions.append(revision)
+        self.skipped.pop(revision.id, None)
         self._records.note(revision)
 
 

@@ -13,7 +13,7 @@ from cag_serve.knowledge.remote.findings import (
     Fetched,
     Finding,
     Gone,
-    Outage,
+    SourceDown,
     Unchanged,
     Validators,
     too_large,
@@ -44,14 +44,14 @@ class Bucket:
                 for listed in filter(self._is_wanted, page.get("Contents", [])):
                     count += 1
                     if count > MAX_OBJECTS:
-                        raise Outage(f"only its first {MAX_OBJECTS} objects are read")
+                        raise SourceDown(f"only its first {MAX_OBJECTS} objects are read")
                     id = f"s3://{self._bucket}/{listed['Key']}"
                     if known.get(id) == {"ETag": listed["ETag"]}:
                         yield Unchanged(id)
                     else:
                         yield await asyncio.to_thread(self._fetch, id, listed["Key"])
         except objects.ERRORS as error:
-            raise Outage(objects.cause(error)) from None
+            raise SourceDown(objects.cause(error)) from None
 
     def _is_wanted(self, listed: dict[str, Any]) -> bool:
         """As in a folder: `docs` does not take in `docs-internal`, nor hidden files."""
@@ -73,11 +73,8 @@ class Bucket:
         except NoConnection:
             raise
         except objects.ERRORS as error:
-            return (
-                Gone(id)
-                if objects.cause(error) == "NoSuchKey"
-                else Failed(id, objects.cause(error))
-            )
+            cause = objects.cause(error)
+            return Gone(id) if cause == "NoSuchKey" else Failed(id, cause)
 
     def _download(self, id: str, key: str) -> Fetched:
         reply = self._client.get_object(Bucket=self._bucket, Key=key)

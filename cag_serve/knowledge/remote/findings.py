@@ -7,7 +7,7 @@ from typing import Protocol
 Validators = dict[str, str]  # whatever tells the source that an item has not changed
 
 
-class Outage(Exception):
+class SourceDown(Exception):
     """Why a source cannot be listed, or not to its end. It holds no secret."""
 
 
@@ -51,7 +51,7 @@ class Remote(Protocol):
     collection: str
 
     def poll(self, known: Mapping[str, Validators]) -> AsyncGenerator[Finding]:
-        """A known item that it does not mention is gone, unless it raises Outage."""
+        """A known item that it does not mention is gone, unless it raises SourceDown."""
 
 
 def too_large(limit: int) -> str:

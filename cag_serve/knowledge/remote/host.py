@@ -16,7 +16,7 @@ from protego import Protego
 from yarl import URL
 
 from cag_serve.knowledge.readers.formats import PAGE_FORMATS, UNKNOWN_FORMAT, format_of
-from cag_serve.knowledge.remote.findings import Outage, Validators, too_large
+from cag_serve.knowledge.remote.findings import SourceDown, Validators, too_large
 
 AGENT = "cag-serve"
 TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10, sock_read=30)
@@ -43,7 +43,7 @@ class Unreached(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class Download:
     url: URL
     status: int
     location: URL | None = None
@@ -56,7 +56,7 @@ class Reply:
 class Host:
     """For one poll. Every request passes `get`, which follows no redirect."""
 
-    def __init__(self, start: URL, remembered: dict[URL, Reply]) -> None:
+    def __init__(self, start: URL, remembered: dict[URL, Download]) -> None:
         """`remembered` holds earlier replies of `follow`, and outlives the poll."""
         self._start = start
         self._remembered = remembered
@@ -84,18 +84,17 @@ class Host:
 
     async def read_robots(self) -> None:
         """A missing file allows everything, and one that cannot be had allows nothing."""
-        url = self._start.origin().with_path("/robots.txt")
         try:
-            reply = await self._follow_anywhere(url)
+            reply = await self._follow_anywhere(self._start.origin().with_path("/robots.txt"))
         except Unreached as error:
-            raise Outage(f"robots.txt: {error}") from None
+            raise SourceDown(f"robots.txt: {error}") from None
         if reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR or reply.status in OVERLOADED:
-            raise Outage(f"robots.txt: HTTP {reply.status}")
+            raise SourceDown(f"robots.txt: HTTP {reply.status}")
         if reply.problem:
-            raise Outage(f"robots.txt: {reply.problem}")
+            raise SourceDown(f"robots.txt: {reply.problem}")
         self._robots = Protego.parse(reply.data.decode("utf-8-sig", errors="replace"))
 
-    async def _follow_anywhere(self, url: URL) -> Reply:
+    async def _follow_anywhere(self, url: URL) -> Download:
         """As RFC 9309 asks. A public site may not point this server at a private address."""
         for _ in range(MAX_REDIRECTS + 1):
             if not self.has(url) and await _is_private(url) and not await _is_private(self._start):
@@ -106,7 +105,7 @@ class Host:
             url = reply.location
         raise Unreached("it redirects too often")
 
-    async def follow(self, url: URL, max_bytes: int) -> Reply:
+    async def follow(self, url: URL, max_bytes: int) -> Download:
         """Through redirects, for what lists other pages."""
         for _ in range(MAX_REDIRECTS + 1):
             earlier = self._remembered.get(url)
@@ -124,17 +123,17 @@ class Host:
 
     async def get(
         self, url: URL, validators: Validators, max_bytes: int, wanted: Wanted = lambda _: True
-    ) -> Reply:
+    ) -> Download:
         if refusal := self.refusal(url):
             raise Unreached(refusal)
         if self._failures >= MAX_FAILURES_IN_A_ROW:
-            raise Outage(f"{self._failures} requests in a row have failed")
+            raise SourceDown(f"{self._failures} requests in a row have failed")
         await asyncio.sleep(self._robots.crawl_delay(AGENT) or 0)
         return _as_refreshed(await self._request(url, validators, max_bytes, wanted))
 
     async def _request(
         self, url: URL, validators: Validators, max_bytes: int, wanted: Wanted
-    ) -> Reply:
+    ) -> Download:
         headers = validators | (self._credentials if self.has(url) else {})
         try:
             async with self._session.get(
@@ -174,7 +173,7 @@ async def _is_private(url: URL) -> bool:
     return any(not ip_address(address[0]).is_global for *_, address in found)
 
 
-def _as_refreshed(reply: Reply) -> Reply:
+def _as_refreshed(reply: Download) -> Download:
     """A host of static files redirects with <meta http-equiv="refresh">."""
     head = reply.data[:HEAD_BYTES]
     if format_of(reply.url.path, reply.content_type) not in PAGE_FORMATS:
@@ -187,28 +186,28 @@ def _as_refreshed(reply: Reply) -> Reply:
     target = found and resolve(reply.url, found["url"])
     if not found or not target or target == reply.url or float(found["delay"]) > LONGEST_DELAY:
         return reply
-    return Reply(reply.url, HTTPStatus.MOVED_PERMANENTLY, location=target)
+    return Download(reply.url, HTTPStatus.MOVED_PERMANENTLY, location=target)
 
 
 async def _reply(
     url: URL, response: aiohttp.ClientResponse, max_bytes: int, wanted: Wanted
-) -> Reply:
+) -> Download:
     headers = response.headers
     status = response.status
     if status in REDIRECTS and "Location" in headers:
-        return Reply(url, status, location=resolve(url, headers["Location"]))
+        return Download(url, status, location=resolve(url, headers["Location"]))
     if status != HTTPStatus.OK:
-        return Reply(url, status)
+        return Download(url, status)
     validators = _validators(headers)
     content_type = headers.get("Content-Type", "").encode("ascii", errors="replace").decode()
     if not wanted(content_type):
-        return Reply(url, status, validators=validators, problem=UNKNOWN_FORMAT)
+        return Download(url, status, validators=validators, problem=UNKNOWN_FORMAT)
     data = bytearray()
     async for piece in response.content.iter_any():
         data += piece
         if len(data) > max_bytes:
-            return Reply(url, status, validators=validators, problem=too_large(max_bytes))
-    return Reply(url, status, validators=validators, content_type=content_type, data=bytes(data))
+            return Download(url, status, validators=validators, problem=too_large(max_bytes))
+    return Download(url, status, validators=validators, content_type=content_type, data=bytes(data))
 
 
 def _validators(headers: CIMultiDictProxy[str]) -> Validators:

@@ -10,7 +10,7 @@ from lxml import etree
 from yarl import URL
 
 from cag_serve.knowledge.readers.formats import PAGE_FORMATS, format_of, media_type_of
-from cag_serve.knowledge.remote.host import Reply, Unreached, resolve
+from cag_serve.knowledge.remote.host import Download, Unreached, resolve
 
 MAX_SITEMAP_BYTES = 50 << 20  # unpacked, as sitemaps.org has it
 SITEMAP_SUFFIXES = (".xml", ".gz")
@@ -24,13 +24,13 @@ class Sitemap:
     sitemaps: list[URL]
 
 
-def is_sitemap(asked: URL, reply: Reply) -> bool:
+def is_sitemap(asked: URL, reply: Download) -> bool:
     """By what it is called, so that an error page in its place is not taken for the site."""
     media_type = media_type_of(reply.content_type)
     return asked.suffix in SITEMAP_SUFFIXES or media_type.endswith(("/xml", "gzip"))
 
 
-def read_sitemap(reply: Reply) -> Sitemap:
+def read_sitemap(reply: Download) -> Sitemap:
     try:
         parser = etree.XMLParser(resolve_entities=False, remove_comments=True)
         root = etree.fromstring(_unpacked(reply.data).lstrip(), parser)
@@ -46,7 +46,7 @@ def read_sitemap(reply: Reply) -> Sitemap:
     return Sitemap(listed("url"), listed("sitemap"))
 
 
-def links_of(reply: Reply) -> list[URL]:
+def links_of(reply: Download) -> list[URL]:
     if format_of(reply.url.path, reply.content_type) not in PAGE_FORMATS:
         return []
     page = BeautifulSoup(reply.data, "lxml", parse_only=SoupStrainer(["a", "base"], href=True))

@@ -13,9 +13,9 @@ from cag_serve.core.ids import digest_of
 from cag_serve.knowledge import readers
 from cag_serve.knowledge.base import REFUSED, WRITTEN_AT_ONCE, KnowledgeBase
 from cag_serve.knowledge.files import READER_VERSION
-from cag_serve.knowledge.remote.findings import Failed, Fetched, Finding, Gone, Outage, Remote
+from cag_serve.knowledge.remote.findings import Failed, Fetched, Finding, Gone, Remote, SourceDown
 from cag_serve.knowledge.remote.receipts import Receipt, Stored, stored_items, update_receipts
-from cag_serve.knowledge.revisions import MAX_ID, Revision, storable
+from cag_serve.knowledge.revisions import MAX_ID, Revision, is_usable_id, storable
 from cag_serve.settings import Settings
 from cag_serve.store.changelog import HEARTBEAT
 
@@ -101,7 +101,7 @@ class Mirror:
                     is_due = time.monotonic() >= progress.written_at + WRITE_EVERY
                     if is_due or len(progress.revisions) >= WRITTEN_AT_ONCE:
                         await self._write(progress)
-        except Outage as outage:
+        except SourceDown as outage:
             return str(outage)
         return None
 
@@ -112,7 +112,7 @@ class Mirror:
             progress.skipped[storable(id)] = finding.problem
         elif id in progress.others:
             return
-        elif len(id) > MAX_ID or storable(id) != id:
+        elif not is_usable_id(id):
             progress.skipped[storable(id[:MAX_ID])] = (
                 f"its URL has a NUL or over {MAX_ID} characters"
             )

@@ -14,11 +14,11 @@ from cag_serve.knowledge.remote.findings import (
     Fetched,
     Finding,
     Gone,
-    Outage,
+    SourceDown,
     Unchanged,
     Validators,
 )
-from cag_serve.knowledge.remote.host import Host, Reply, Unreached, resolve
+from cag_serve.knowledge.remote.host import Download, Host, Unreached, resolve
 from cag_serve.knowledge.remote.listings import (
     MAX_SITEMAP_BYTES,
     SITEMAP_SUFFIXES,
@@ -43,7 +43,7 @@ class Site:
         self._start = URL(address.url.get_secret_value())
         self.collection = self._start.host or ""
         self._max_bytes = max_bytes
-        self._listings: dict[URL, Reply] = {}
+        self._listings: dict[URL, Download] = {}
         self._links: Links = {}
 
     async def poll(self, known: Mapping[str, Validators]) -> AsyncGenerator[Finding]:
@@ -78,7 +78,7 @@ class _Visit:
             begin = self._from_page if self._follows_links else self._from_sitemap
             findings = await begin(first)
         except Unreached as error:
-            raise Outage(str(error)) from None
+            raise SourceDown(str(error)) from None
         for finding in findings:
             yield finding
         is_partial = any(map(_hides_others, findings))
@@ -87,20 +87,20 @@ class _Visit:
         while self._due or (is_partial and self._add(map(URL, self._known))):
             asked += 1
             if asked > MAX_PAGES:
-                raise Outage(f"only its first {MAX_PAGES} pages are read")
+                raise SourceDown(f"only its first {MAX_PAGES} pages are read")
             finding = await self._page(self._due.popleft())
             is_partial |= _hides_others(finding)
             yield finding
         for url in self._links.keys() - self._seen:
             del self._links[url]
 
-    async def _listing(self, url: URL) -> Reply:
+    async def _listing(self, url: URL) -> Download:
         reply = await self._host.follow(url, max(MAX_SITEMAP_BYTES, self._max_bytes))
         if reply.status != HTTPStatus.OK or reply.problem:
             raise Unreached(reply.problem or f"HTTP {reply.status}")
         return reply
 
-    async def _from_page(self, first: Reply) -> list[Finding]:
+    async def _from_page(self, first: Download) -> list[Finding]:
         url = first.url.with_query(None)
         if not self._is_under_start(url):  # such as a page to sign in at
             raise Unreached(f"it redirects to {url}, which is not under it")
@@ -111,7 +111,7 @@ class _Visit:
             findings.append(Failed(_shown(self._start), "it has no links", hides_others=True))
         return findings
 
-    async def _from_sitemap(self, first: Reply) -> list[Finding]:
+    async def _from_sitemap(self, first: Download) -> list[Finding]:
         sitemap = await asyncio.to_thread(read_sitemap, first)
         self._add(sitemap.pages)
         failures: list[Finding] = []
@@ -163,7 +163,7 @@ class _Visit:
             self._add(self._links[url])
         return self._fetched(url, reply)
 
-    def _redirected(self, reply: Reply, target: URL) -> Finding:
+    def _redirected(self, reply: Download, target: URL) -> Finding:
         id = str(reply.url)
         if reply.status not in MOVED_FOR_GOOD and id in self._known:
             # Perhaps to a notice of maintenance, or to a page to sign in at.
@@ -175,13 +175,13 @@ class _Visit:
         self._redirecting.add(reply.url)
         return Gone(id, "it redirects to a redirect" if target in self._redirecting else None)
 
-    def _fetched(self, url: URL, reply: Reply) -> Fetched:
+    def _fetched(self, url: URL, reply: Download) -> Fetched:
         paths = (url.path.removeprefix(self._folder).lstrip("/"), url.path.lstrip("/"))
         return Fetched(
             str(url), paths, reply.validators, reply.content_type, reply.data, reply.problem
         )
 
-    async def _links_in(self, reply: Reply) -> list[URL]:
+    async def _links_in(self, reply: Download) -> list[URL]:
         """Not those with a query, of which a calendar or a search has no end."""
         links = await asyncio.to_thread(links_of, reply)
         return [url for url in links if self._is_under_start(url) and not url.query_string]

@@ -1,7 +1,6 @@
 import pytest
 
-from cag_serve.knowledge.feeds import mongodb
-from cag_serve.knowledge.feeds.logical_types import DECIMAL, declared
+from cag_serve.knowledge.feeds.logical_types import DECIMAL, declared, from_extended_json
 from cag_serve.knowledge.feeds.values import Kind, value_of
 
 
@@ -74,4 +73,4 @@ def test_mongodb_values_lose_their_wrappers():
     sent = """{"_id": {"$oid": "ab"}, "price": {"$numberDecimal": "19.99"},
         "strict": {"$date": 1529507596000}, "relaxed": {"$date": "2018-06-20T15:13:16Z"}}"""
     moment = "2018-06-20 15:13:16 UTC"
-    assert list(mongodb.plain(sent).values()) == ["ab", "19.99", moment, moment]
+    assert list(from_extended_json(sent).values()) == ["ab", "19.99", moment, moment]
