@@ -15,7 +15,9 @@ from pydantic import (
     model_validator,
 )
 
-from cag_serve.operating.homes import Width
+from cag_serve.cache.admission import is_visible
+from cag_serve.core.errors import BadRequest
+from cag_serve.operating.editing.homes import Width
 from cag_serve.settings.access import Money
 from cag_serve.settings.base import Tenant
 
@@ -40,6 +42,13 @@ def origin_of(address: str) -> str:
     return str(url).removesuffix("/")
 
 
+def _visible(text: str) -> str:
+    if not is_visible(text):
+        raise BadRequest("An answer cannot be blank.", param="answer")
+    return text
+
+
+AnswerText = Annotated[Text, AfterValidator(_visible)]
 Origin = Annotated[str, Field(max_length=300), AfterValidator(origin_of)]
 
 
@@ -118,12 +127,12 @@ class PinningBody(Closed):
 
 
 class CorrectionBody(PinningBody):
-    answer: Text = Field(validation_alias=AliasChoices("answer", "text"))
+    answer: AnswerText = Field(validation_alias=AliasChoices("answer", "text"))
     all_wordings: bool = False
 
 
 class PreviewBody(PinningBody):
-    answer: Text | None = Field(default=None, description="Absent for a drop.")
+    answer: AnswerText | None = Field(default=None, description="Absent for a drop.")
     all_wordings: bool = False
 
 
@@ -150,5 +159,5 @@ class ExplainBody(AskingBody):
 
 
 class CuratedBody(AskingBody, PinningBody):
-    answer: Text
+    answer: AnswerText
     preview: bool = Field(default=False, description="Says whom it would reach, and pins nothing.")

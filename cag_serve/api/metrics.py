@@ -14,7 +14,8 @@ from prometheus_client.core import (
 
 from cag_serve.core.errors import DatabaseDown
 from cag_serve.operating.load import Load
-from cag_serve.operating.statistics import Statistics, Totals
+from cag_serve.operating.statistics import Statistics
+from cag_serve.operating.totals import Totals
 from cag_serve.store.counters import BUCKETS
 
 COUNTERS = {

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import Row, select
 
 from cag_serve.core.ids import show_id
 from cag_serve.entries.entry import Wording
@@ -59,15 +59,13 @@ class ReviewQueue:
         self.add(id, "unpinned", pin.shown_question, scope, None, pin, answer=answer, reason=why)
 
     async def item(self, id: int) -> Row[Any] | None:
-        rows = await self._store.rows(select(reviews).where(reviews.c.id == id))
-        return rows[0] if rows else None
+        return await self._store.row(reviews, id)
 
     async def items(self, tenant: str | None, limit: int, offset: int) -> dict[str, Any]:
         wanted = [IS_OPEN, *([reviews.c.tenant == tenant] if tenant else [])]
         newest = select(reviews).where(*wanted).order_by(reviews.c.created.desc(), reviews.c.id)
-        data = [_shown(row) for row in await self._store.rows(newest.limit(limit).offset(offset))]
-        [(total,)] = await self._store.rows(select(func.count(reviews.c.id)).where(*wanted))
-        return {"object": "list", "data": data, "total": total}
+        rows, total = await self._store.page(newest, limit, offset)
+        return {"object": "list", "data": list(map(_shown, rows)), "total": total}
 
     async def dismiss(self, id: int) -> None:
         await self._store.execute(reviews.delete().where(reviews.c.id == id))

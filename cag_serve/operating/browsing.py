@@ -1,28 +1,30 @@
 """Entries as an operator sees them."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import select
+import orjson
+from sqlalchemy import Row, select
 
 from cag_serve.cache.outline import names_in
+from cag_serve.cache.pins import tenant_pins
 from cag_serve.cache.scope import Scopes
 from cag_serve.core.ids import parse_completion_id, parse_id, show_id
 from cag_serve.core.reply import NO_PLACE
+from cag_serve.core.request import text_of
 from cag_serve.core.workers import Pool
-from cag_serve.entries.entry import Entry, Wording
+from cag_serve.entries.entry import Entry, Wording, is_personal
 from cag_serve.entries.table import EntryTable
-from cag_serve.operating.excerpts import holds_all, readings
-from cag_serve.operating.reach import Reach
-from cag_serve.operating.scope_views import scope_of
+from cag_serve.operating.editing.reach import Reach
+from cag_serve.operating.excerpts import clipped, holds_all, readings
 from cag_serve.store import schema
 from cag_serve.store.store import Store
 
 LISTED_WORDINGS = 20
-READ_AT_ONCE = 500
+_MESSAGES = ("system prompt", "history", "tool results")
 
 
 @dataclass(eq=False)
@@ -73,7 +75,7 @@ class Browser:
 
     async def describe(self, entry: Entry) -> dict[str, Any]:
         described = await self._describe(entry)
-        return described | {"scope": await scope_of(entry, self.table.answers, self.scopes)}
+        return described | {"scope": await self._scope_of(entry)}
 
     def wordings(self, entry: Entry, limit: int, offset: int) -> dict[str, Any]:
         by_use = sorted(entry.wordings, key=lambda wording: (-wording.hits, wording.created))
@@ -118,6 +120,21 @@ class Browser:
             "trace": grounding and grounding.trace,
         }
 
+    async def _scope_of(self, entry: Entry) -> dict[str, Any]:
+        """A part is null where its text is not kept: an end user's id, or a very large request."""
+        wording = next((w for w in reversed(entry.answering) if w.digest and not w.is_pinned), None)
+        request = wording and await self.table.answers.request_of(wording)
+        parts: dict[str, str | None] = dict.fromkeys(names_in(entry.outline or ""))
+        if request:
+            given = dict(self.scopes.place_of(request).parts)
+            given |= given.pop("options", {})
+            parts.pop("options", None)
+            parts |= {name: clipped(_in_words(name, part)) for name, part in given.items()}
+        if is_personal(entry.scope):
+            parts["end user"] = None
+        is_wide = entry.scope == tenant_pins(entry.tenant)
+        return {"id": entry.scope, "tenant_wide": is_wide, "parts": parts}
+
     async def _with_answers_holding(self, words: list[str], tenant: str | None) -> set[Entry]:
         """From the database, since only the answers that are in use are in memory."""
         texts = select(schema.answers.c.id, schema.answers.c.answer)
@@ -125,14 +142,20 @@ class Browser:
             theirs = select(schema.wordings.c.id).where(schema.wordings.c.tenant == tenant)
             texts = texts.where(schema.answers.c.id.in_(theirs))
 
-        def scan() -> list[int]:
-            rows = (row for batch in self.store.scan(texts, READ_AT_ONCE) for row in batch)
+        def holding(rows: Iterator[Row[Any]]) -> list[int]:
             return [row.id for row in rows if holds_all("".join(row.answer["choices"]), words)]
 
-        await self.store.execute()  # a scan has its own connection, and sees no queued write
-        wordings = map(self.table.wordings.get, await self.pool.run(scan))
+        wordings = map(self.table.wordings.get, await self.store.sift(texts, holding, self.pool))
         return {wording.entry for wording in wordings if wording}
 
     def _own_status(self, wording: Wording) -> str:
         is_expired = wording.status == "live" and not wording.is_live(self.clock())
         return "expired" if is_expired else wording.status
+
+
+def _in_words(name: str, part: Any) -> str:
+    if name == "system prompt":
+        return "\n\n".join(map(text_of, part))
+    if name in _MESSAGES:
+        return "\n".join(f"{message['role']}: {text_of(message)}" for message in part)
+    return part if isinstance(part, str) else orjson.dumps(part).decode()

@@ -11,10 +11,12 @@ import orjson
 from sqlalchemy import func, select
 
 from cag_serve.core.ids import digest_of, show_id
+from cag_serve.core.request import without
 from cag_serve.entries.review import IS_OPEN
 from cag_serve.knowledge.queries import gist_of
 from cag_serve.operating.notes import Note, ReplicaNotes
-from cag_serve.operating.statistics import Statistics, Totals
+from cag_serve.operating.statistics import Statistics
+from cag_serve.operating.totals import Totals
 from cag_serve.operating.unanswered import Topic, Unanswered, times_asked
 from cag_serve.settings.base import DAY
 from cag_serve.store.counters import HOUR, HOURS_A_DAY, Name
@@ -119,7 +121,7 @@ class Fixes:
     def _shown(self, fix: Fix, dismissed_at: dict[str, float]) -> dict[str, Any]:
         since = -math.inf if fix.kind in DISMISSED_FOR_GOOD else self.clock() - DAY
         dismissed = [id for id in fix.ids if dismissed_at.get(id, since) > since]
-        shown = {name: value for name, value in asdict(fix).items() if name != "aliases"}
+        shown = without(asdict(fix), "aliases")
         return shown | {"id": (dismissed or fix.ids)[0], "dismissed": bool(dismissed)}
 
     def _checker(self) -> Iterator[Fix]:

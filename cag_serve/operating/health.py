@@ -21,7 +21,11 @@ class Health:
 
     def report(self) -> dict[str, Any]:
         """With no working checker a replica still serves, only with fewer hits."""
-        self.require_fitness()
+        self.require_life()
+        self.knowledge.require_current()
+        if stuck := self.tasks.stuck():
+            listed = ", ".join(f"{name} ({cause})" for name, cause in stuck.items())
+            raise Unavailable(f"Background work keeps failing: {listed}.", code="task_failing")
         return {"status": "ok", "checker": self.exam.condition()}
 
     def require_life(self) -> None:
@@ -31,10 +35,3 @@ class Health:
             raise Unavailable("The engine has died.", code="engine_dead")
         if self.changes.lost_its_place:
             raise DatabaseDown("The database's history is no longer the one that was loaded.")
-
-    def require_fitness(self) -> None:
-        self.require_life()
-        self.knowledge.require_current()
-        if stuck := self.tasks.stuck():
-            listed = ", ".join(f"{name} ({cause})" for name, cause in stuck.items())
-            raise Unavailable(f"Background work keeps failing: {listed}.", code="task_failing")

@@ -8,8 +8,8 @@ from typing import Any
 
 from cag_serve.knowledge.invalidation import Invalidation
 from cag_serve.matching.calibration import TRIALS_TO_RESUME
-from cag_serve.operating.statistics import HIT_TIERS, TIERS, Statistics, Totals
-from cag_serve.operating.verdict import samples_needed
+from cag_serve.operating.statistics import HIT_TIERS, TIERS, Statistics, samples_needed
+from cag_serve.operating.totals import Totals
 from cag_serve.store.counters import HOUR, HOURS_A_DAY, HOURS_KEPT_APART, Name
 
 VERDICTS = ("right", "incomplete", "wrong", "undecided")
@@ -43,7 +43,7 @@ class Overview:
             "currency": settings.dashboard.currency,
             "prices_are_assumed": "prices" not in settings.model.model_fields_set,
             "shadow_is_on": settings.cache.shadow,
-            "other_mode": {"requests": _requests(other), "net": other.net_saving("money")},
+            "other_mode": {"requests": other.count("requests"), "net": other.net_saving("money")},
             "semantic_is_on": settings.cache.semantic,
             "error": self._error(tenant),
             "checker": statistics.checker_standing(),
@@ -97,14 +97,10 @@ class Overview:
         }
 
 
-def _requests(totals: Totals) -> int:
-    return sum(totals.counts("requests").values())
-
-
 def _would_miss(totals: Totals) -> dict[str, int]:
     reasons = totals.counts("would_miss")
     told = sum(reasons.values()) + sum(totals.counts("would_hit").values())
-    untold = _requests(totals) - told
+    untold = totals.count("requests") - told
     return reasons | ({"its check was not made, or not yet": untold} if untold > 0 else {})
 
 
@@ -114,7 +110,7 @@ def _figures(totals: Totals) -> dict[str, Any]:
     spent = totals.by_label("money_spent")
     paid = spent.pop("miss", 0)
     return {
-        "requests": _requests(totals),
+        "requests": totals.count("requests"),
         "failed": int(totals.of("failed")),  # beside those
         "cache": {
             "exact": tiers["exact"],

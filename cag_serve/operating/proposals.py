@@ -30,7 +30,7 @@ _TOKEN = re.compile(r"\s*(?:[\u3400-\u9fff]|\w+(?:[-/:.'@]\w+)*|\S)")
 Span = tuple[int, int]
 
 
-class Sighting(NamedTuple):
+class Miss(NamedTuple):
     tenant: str
     prompt: str
     vector: Vectors
@@ -50,15 +50,15 @@ class Family:
     gained: int = 0
     money: float = 0.0  # that those cost
 
-    def add(self, sighting: Sighting, varying: list[Span]) -> None:
-        digest = digest_of(sighting.prompt)
+    def add(self, miss: Miss, varying: list[Span]) -> None:
+        digest = digest_of(miss.prompt)
         others = (vector for prompt, vector in self.questions if prompt != digest)
-        if any(vector @ sighting.vector >= SAME_QUESTION for vector in others):
+        if any(vector @ miss.vector >= SAME_QUESTION for vector in others):
             self.gained += 1
-            self.money += sighting.cost
+            self.money += miss.cost
         self.misses += 1
         self.varying = varying
-        self.questions.append((digest, sighting.vector))
+        self.questions.append((digest, miss.vector))
         if len(self.prompts) < FEWEST_PROMPTS:
             self.prompts.add(digest)
 
@@ -94,7 +94,7 @@ class Proposals:
     def missed(self, lookup: Lookup, vector: Vectors, cost: float) -> None:
         place = lookup.place
         if (prompts := place.parts.get("system prompt")) and not place.prompt.values:
-            self.backlog.offer(Sighting(lookup.tenant, text_of(prompts[0]), vector, cost))
+            self.backlog.offer(Miss(lookup.tenant, text_of(prompts[0]), vector, cost))
 
     def forget(self, tenant: str) -> None:
         for key in [key for key, family in self._families.items() if family.tenant == tenant]:
@@ -116,17 +116,17 @@ class Proposals:
             for f in sorted(ripe, key=lambda family: -family.gained)
         ]
 
-    async def _study(self, sighting: Sighting) -> None:
-        tokens = _TOKEN.findall(sighting.prompt[: 20 * LONGEST_PROMPT])
+    async def _study(self, miss: Miss) -> None:
+        tokens = _TOKEN.findall(miss.prompt[: 20 * LONGEST_PROMPT])
         if len(tokens) > LONGEST_PROMPT:
             return
-        known = {key: f for key, f in self._families.items() if f.tenant == sighting.tenant}
+        known = {key: f for key, f in self._families.items() if f.tenant == miss.tenant}
         key, varying = await self._pool.run(_family_of, tokens, known)
         if key not in self._families:
-            key = digest_of([sighting.tenant, tokens])
-            self._families[key] = Family(sighting.tenant, tokens)
+            key = digest_of([miss.tenant, tokens])
+            self._families[key] = Family(miss.tenant, tokens)
             varying = []
-        self._families[key].add(sighting, varying)
+        self._families[key].add(miss, varying)
 
 
 def _family_of(tokens: list[str], families: dict[str, Family]) -> tuple[str, list[Span]]:

@@ -1,21 +1,22 @@
 """Recent requests as an operator looks them up."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, func, select
+from sqlalchemy import Row, Select, select
 
 from cag_serve.core.errors import NotFound
 from cag_serve.core.ids import parse_completion_id, parse_id, serial_of, show_id
+from cag_serve.core.request import without
 from cag_serve.core.workers import Pool
 from cag_serve.entries.table import EntryTable
 from cag_serve.operating import accounts
 from cag_serve.operating.excerpts import clipped, holds_all, readings
 from cag_serve.store.schema import requests
-from cag_serve.store.store import Store, rows_with
+from cag_serve.store.store import Store
 
-READ_AT_ONCE = 500
 LISTED_TEXT = 300  # characters
 NEWEST_FIRST = requests.c.created.desc(), requests.c.id
 WITHHELD = "withheld"  # stored for a miss that shadow mode kept from being a semantic hit
@@ -37,17 +38,15 @@ class RecentRequests:
         await self.save_waiting()
         text = text.strip()
         wanted = [requests.c.tenant == tenant] if tenant else []
-        wanted += (
-            [requests.c.cache.in_([cache, WITHHELD] if cache == "miss" else [cache])]
-            if cache
-            else []
-        )
+        if cache:
+            wanted.append(requests.c.cache.in_([cache, WITHHELD] if cache == "miss" else [cache]))
         if id := serial_of(text) or parse_id(text):
             wanted.append(requests.c.id == id)
+        newest = select(requests).where(*wanted).order_by(*NEWEST_FIRST)
         if text and not id:
-            rows, total = await self._containing(text, wanted, limit, offset)
+            rows, total = await self._containing(text, newest, limit, offset)
         else:
-            rows, total = await self._newest(wanted, limit, offset)
+            rows, total = await self.store.page(newest, limit, offset)
         found = {"object": "list", "data": list(map(_listed, rows)), "total": total}
         # A completion's id names its answer, even where its request has no record.
         wording = self.table.wordings.get(parse_completion_id(text)[0])
@@ -57,10 +56,9 @@ class RecentRequests:
 
     async def row(self, id: int) -> Row[Any]:
         await self.save_waiting()
-        rows = await self.store.rows(select(requests).where(requests.c.id == id))
-        if not rows:
-            raise NotFound("No recent request has that id.")
-        return rows[0]
+        if row := await self.store.row(requests, id):
+            return row
+        raise NotFound("No recent request has that id.")
 
     async def latest_in(self, tenant: str, scope: str) -> Row[Any] | None:
         await self.save_waiting()
@@ -71,50 +69,34 @@ class RecentRequests:
     def describe(self, row: Row[Any]) -> dict[str, Any]:
         details = row.details
         served = row.served or {}
-        return (
-            _listed(row)
-            | {name: value for name, value in details.items() if name not in _INTERNAL}
-            | {
-                "question": row.question,
-                "answer": served.get("answer"),
-                "would_send": served.get("would_send"),
-                "written_for": served.get("written_for"),
-                "advice": accounts.advice_for(row.cache, details["reason"]),
-                "considered": accounts.with_questions(details["considered"], self.table),
-                "request": details["request"]["body"],
-                "request_is_whole": details["request"]["whole"],
-            }
-        )
-
-    async def _newest(
-        self, wanted: list[ColumnElement[bool]], limit: int, offset: int
-    ) -> tuple[list[Row[Any]], int]:
-        page = select(requests).where(*wanted).order_by(*NEWEST_FIRST).limit(limit).offset(offset)
-        [(total,)] = await self.store.rows(select(func.count(requests.c.id)).where(*wanted))
-        return list(await self.store.rows(page)), total
+        return {
+            **_listed(row),
+            **without(details, *_INTERNAL),
+            "question": row.question,
+            "answer": served.get("answer"),
+            "would_send": served.get("would_send"),
+            "written_for": served.get("written_for"),
+            "advice": accounts.advice_for(row.cache, details["reason"]),
+            "considered": accounts.with_questions(details["considered"], self.table),
+            "request": details["request"]["body"],
+            "request_is_whole": details["request"]["whole"],
+        }
 
     async def _containing(
-        self, text: str, wanted: list[ColumnElement[bool]], limit: int, offset: int
-    ) -> tuple[list[Row[Any]], int]:
+        self, text: str, newest: Select[Any], limit: int, offset: int
+    ) -> tuple[Sequence[Row[Any]], int]:
         """Compared here, since SQLite knows the letter case of English alone."""
-        texts = select(requests.c.id, requests.c.question, requests.c.served)
-
-        def scan(words: list[str]) -> list[int]:
-            batches = self.store.scan(texts.where(*wanted).order_by(*NEWEST_FIRST), READ_AT_ONCE)
-            return [row.id for batch in batches for row in batch if _holds(row, words)]
-
-        await self.store.execute()  # a scan has its own connection, and sees no queued write
+        texts = newest.with_only_columns(requests.c.id, requests.c.question, requests.c.served)
         for words in readings(text):
-            if ids := await self.pool.run(scan, words):
+            if ids := await self.store.sift(texts, partial(_holding, words), self.pool):
                 break
-        page = ids[offset : offset + limit]
-        rows = await self.store.run(lambda db: rows_with(db, requests.c.id, page))
-        return sorted(rows, key=lambda row: page.index(row.id)), len(ids)
+        page = requests.c.id.in_(ids[offset : offset + limit])
+        return await self.store.rows(newest.where(page)), len(ids)
 
 
-def _holds(row: Row[Any], words: list[str]) -> bool:
-    answer = (row.served or {}).get("answer") or ""
-    return holds_all(f"{row.question} {answer}", words)
+def _holding(words: list[str], rows: Iterator[Row[Any]]) -> list[int]:
+    texts = ((row.id, row.question, (row.served or {}).get("answer") or "") for row in rows)
+    return [id for id, question, answer in texts if holds_all(f"{question} {answer}", words)]
 
 
 def _listed(row: Row[Any]) -> dict[str, Any]:

@@ -1,24 +1,23 @@
 """Deletes what is too old, or too much. Pins and withdrawn pins stay."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, Table, func, select
+from sqlalchemy import Row, Select, Table, func, select
 
 from cag_serve.core.workers import Pool
 from cag_serve.entries.entry import NEVER
 from cag_serve.entries.review import IS_OPEN
 from cag_serve.entries.table import EntryTable
-from cag_serve.operating.undoing import UNDONE_WITHIN
+from cag_serve.operating.editing.undoing import UNDONE_WITHIN
 from cag_serve.settings.cache import CacheSettings
 from cag_serve.store import schema
 from cag_serve.store.sizes import bytes_in
-from cag_serve.store.store import Store
+from cag_serve.store.store import VALUES_A_QUERY, Store
 
 AT_A_TIME = 50_000  # wordings
-READ_AT_ONCE = 5000
 # Shares of cache.max_bytes. Entries have the rest.
 OF_REQUESTS = 0.1
 OF_REVIEWS = 0.04
@@ -33,6 +32,18 @@ MOST_EDITS = 1000
 class Room(NamedTuple):
     rows: float
     bytes: float
+
+    def left_out(self, newest_first: Iterator[Row[Any]]) -> list[int]:
+        """Of rows with an id and a size, those that do not fit."""
+        surplus = []
+        rows, size = self
+        for id, its_size in newest_first:
+            if rows >= 1 and its_size <= size:
+                rows -= 1
+                size -= its_size
+            else:
+                surplus.append(id)
+        return surplus
 
 
 @dataclass(eq=False)
@@ -60,7 +71,6 @@ class Retention:
 
     async def trim_logs(self) -> None:
         """They grow with the traffic, however small the cache is."""
-        await self.store.execute()  # a scan has its own connection, and sees no queued write
         await self._trim(schema.requests, OF_REQUESTS, self.settings.recent_requests)
         await self._trim(schema.hits, OF_HITS, MOST_ROWS)
         await self._trim(schema.labels, OF_LABELS, MOST_ROWS)
@@ -69,37 +79,39 @@ class Retention:
 
     async def _trim(self, log: Table, share: float, most_rows: int) -> None:
         room = Room(most_rows, share * self.settings.max_bytes)
-        ids = await self.pool.run(self._surplus, log, room)
-        for batch in (
-            ids[start : start + READ_AT_ONCE] for start in range(0, len(ids), READ_AT_ONCE)
-        ):
+        ids = await self._surplus(log, room)
+        for start in range(0, len(ids), VALUES_A_QUERY):
+            batch = ids[start : start + VALUES_A_QUERY]
             if log is schema.reviews:
                 items = await self.store.rows(select(log).where(log.c.id.in_(batch)))
                 batch = [item.id for item in items if item.details["kind"] != "unpinned"]
             await self.store.execute(log.delete().where(log.c.id.in_(batch)))
 
-    def _surplus(self, log: Table, room: Room) -> list[int]:
+    async def _surplus(self, log: Table, room: Room) -> list[int]:
         """The oldest rows of the busiest tenants, so that none pushes out another's."""
         sizes = select(log.c.tenant, func.count(), func.sum(bytes_in(log))).group_by(log.c.tenant)
-        used = {tenant: Room(rows, size) for tenant, rows, size in self._rows(sizes)}
+        summed: list[Row[Any]] = await self.store.sift(sizes, list, self.pool)
+        used = {tenant: Room(rows, size) for tenant, rows, size in summed}
         most_rows = _fair_share([each.rows for each in used.values()], room.rows)
         most_bytes = _fair_share([each.bytes for each in used.values()], room.bytes)
         surplus = []
         for tenant, theirs in used.items():
             if theirs.rows > most_rows or theirs.bytes > most_bytes:
                 rows = select(log.c.id, bytes_in(log)).where(log.c.tenant == tenant)
-                newest_first = self._rows(rows.order_by(log.c.created.desc()))
-                surplus += _beyond(Room(most_rows, most_bytes), newest_first)
+                surplus += await self._beyond(Room(most_rows, most_bytes), log, rows)
         return surplus
+
+    async def _beyond(self, room: Room, log: Table, sizes: Select[Any, Any]) -> list[int]:
+        newest_first = sizes.order_by(log.c.created.desc())
+        return await self.store.sift(newest_first, room.left_out, self.pool)
 
     async def _trim_edits(self) -> None:
         edits = schema.edits
         replaced = schema.replaced
         size = select(func.sum(bytes_in(replaced))).where(replaced.c.edit == edits.c.id)
         sizes = select(edits.c.id, func.coalesce(size.scalar_subquery(), 0))
-        newest_first = await self.pool.run(self._rows, sizes.order_by(edits.c.created.desc()))
         room = Room(MOST_EDITS, OF_EDITS * self.settings.max_bytes)
-        for id in _beyond(room, newest_first):
+        for id in await self._beyond(room, edits, sizes):
             self.store.delete(edits, id)
         limit = self.clock() - min(UNDONE_WITHIN, self.settings.retention)
         kept = select(edits.c.id)
@@ -108,9 +120,6 @@ class Retention:
             schema.reviews.delete().where(~IS_OPEN, schema.reviews.c.edit.not_in(kept)),
             replaced.delete().where(replaced.c.edit.not_in(kept)),
         )
-
-    def _rows(self, query: Executable) -> list[Any]:
-        return [row for batch in self.store.scan(query, READ_AT_ONCE) for row in batch]
 
 
 def _fair_share(used: list[float], room: float) -> float:
@@ -121,16 +130,3 @@ def _fair_share(used: list[float], room: float) -> float:
             return share
         room -= amount
     return math.inf
-
-
-def _beyond(room: Room, newest_first: list[Any]) -> list[int]:
-    """Of rows with an id and a size, those that do not fit."""
-    surplus = []
-    rows, size = room
-    for id, its_size in newest_first:
-        if rows >= 1 and its_size <= size:
-            rows -= 1
-            size -= its_size
-        else:
-            surplus.append(id)
-    return surplus

@@ -11,6 +11,7 @@ from sqlalchemy import func, select
 
 from cag_serve.core import extras
 from cag_serve.core.errors import StartError
+from cag_serve.operating.totals import Totals
 from cag_serve.settings import Settings
 from cag_serve.store.counters import Counters
 from cag_serve.store.schema import labels
@@ -32,10 +33,9 @@ class SelfTraining:
         every = self.settings.cache.train_after
         if every is None or self.settings.cache.verifier:
             return
-        totals = await self.counters.totals()
-        requests = sum(count for name, count in totals.items() if name[0] == "requests")
-        runs = sum(count for name, count in totals.items() if name[0] == "trainings")
-        if requests < every * 2 ** (runs - totals.get(("verifiers_erased",), 0)):
+        totals = Totals(await self.counters.totals())
+        runs = totals.count("trainings") - totals.count("verifiers_erased")
+        if totals.count("requests") < every * 2**runs:
             return
         yeses = select(func.count()).where(labels.c.kind == "prospect", labels.c.agreed)
         if (await self.store.rows(yeses))[0][0] >= FEWEST_YESES:
@@ -62,10 +62,12 @@ class SelfTraining:
             if process.returncode is None:
                 process.kill()
         if process.returncode:
-            log.error(
-                "Training failed: %s", errors.decode(errors="replace").strip().rpartition("\n")[2]
-            )
+            log.error("Training failed: %s", _last_line(errors))
             return "failed"
-        result = output.decode().strip().rpartition("\n")[2]
+        result = _last_line(output)
         log.info("The new verifier is %s", result)
         return result
+
+
+def _last_line(output: bytes) -> str:
+    return output.decode(errors="replace").strip().rpartition("\n")[2]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import Row, select
 
 from cag_serve.core.errors import BadRequest, Conflict
 from cag_serve.core.ids import parse_id
@@ -36,14 +36,9 @@ class SpotChecks:
             *([requests.c.tenant == tenant] if tenant else []),
         ]
         first = select(requests).where(*waiting).order_by(requests.c.id)
-        rows = await self.store.rows(first.limit(limit).offset(offset))
-        [(total,)] = await self.store.rows(select(func.count(requests.c.id)).where(*waiting))
-        return {
-            "object": "list",
-            "data": list(map(self.recent.describe, rows)),
-            "total": total,
-            "error": self._error(tenant),
-        }
+        rows, total = await self.store.page(first, limit, offset)
+        data = list(map(self.recent.describe, rows))
+        return {"object": "list", "data": data, "total": total, "error": self._error(tenant)}
 
     async def judge(self, id: int, agreed: bool | None) -> None:
         """A hit that is wrong is not served for its question again, and goes to review.

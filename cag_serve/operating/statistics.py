@@ -1,10 +1,8 @@
 """What the server has done, saved and got wrong."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+import math
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any
+from typing import Any, Literal
 
 from cag_serve.encoders.models import VerifierInUse
 from cag_serve.entries.table import EntryTable
@@ -17,73 +15,17 @@ from cag_serve.matching.exam import Exam
 from cag_serve.matching.labels import Labels
 from cag_serve.operating.load import Load
 from cag_serve.operating.proposals import Proposals
-from cag_serve.operating.verdict import verdict_of
+from cag_serve.operating.totals import Totals
 from cag_serve.settings import Settings
-from cag_serve.store.counters import BUCKETS, IN_SHADOW, Counters, Name
+from cag_serve.store.counters import Counters
 
 TIERS = ("exact", "semantic", "partial", "miss", "bypass")
 HIT_TIERS = TIERS[:2]
-HOURS_SHOWN = 48
 # Who measures the error, and the kind of label that each leaves.
 MEASURERS = {"second_opinion": GRADE, "people": FEEDBACK, "spot_checks": SPOT_CHECK}
+TAIL = 0.025  # at each end of the 95% interval
 
-
-@dataclass(frozen=True, slots=True)
-class Totals:
-    """The counters, summed over replicas and restarts."""
-
-    values: dict[Name, float]
-
-    @classmethod
-    def summing(cls, parts: Iterable[dict[Name, float]]) -> "Totals":
-        summed: defaultdict[Name, float] = defaultdict(float)
-        for part in parts:
-            for name, value in part.items():
-                summed[name] += value
-        return cls(dict(summed))
-
-    def of_mode(self, is_shadow: bool) -> "Totals":
-        """Only counts by the hour tell the two apart."""
-        shadow = {name[1:]: value for name, value in self.values.items() if name[0] == IN_SHADOW}
-        if is_shadow:
-            return Totals(shadow)
-        live = {name: round(value - shadow.get(name, 0), 12) for name, value in self.values.items()}
-        return Totals(
-            {name: value for name, value in live.items() if value and name[0] != IN_SHADOW}
-        )
-
-    def of(self, *name: str) -> float:
-        return self.values.get(name, 0)
-
-    def by_label(self, family: str, position: int = 1) -> dict[str, float]:
-        summed: defaultdict[str, float] = defaultdict(float)
-        for name, value in self.values.items():
-            if name[0] == family:
-                summed[name[position]] += value
-        return dict(sorted(summed.items(), key=lambda pair: -pair[1]))
-
-    def counts(self, family: str, position: int = 1) -> dict[str, int]:
-        return {label: int(value) for label, value in self.by_label(family, position).items()}
-
-    def cumulative_buckets(self, stage: str) -> list[float]:
-        return list(accumulate(self.of("bucket", stage, str(i)) for i in range(len(BUCKETS) + 1)))
-
-    def net_saving(self, unit: str) -> float:
-        """Less all that was spent on anything but the misses themselves."""
-        spent = self.by_label(f"{unit}_spent")
-        return self.of(f"{unit}_saved") - sum(spent.values()) + spent.get("miss", 0)
-
-    def latency(self, stage: str) -> dict[str, float | None]:
-        """Percentiles are the upper edges of their buckets."""
-        running = self.cumulative_buckets(stage)
-        count = running[-1]
-
-        def within(share: float) -> float | None:
-            edges = (edge for edge, seen in zip(BUCKETS, running) if seen >= share * count)
-            return next(edges, None)
-
-        mean = self.of("seconds", stage) / max(count, 1)
-        return {"count": int(count), "mean": mean, "p50": within(0.5), "p95": within(0.95)}
+Verdict = Literal["within", "over", "too few"]
 
 
 @dataclass(eq=False)
@@ -176,7 +118,6 @@ class Statistics:
             "skipped_files": self.sources.skipped,
             "verifier": self.verifier.name,
             "trainings": totals.counts("trainings"),
-            "by_hour": await self.counters.requests_by_hour(HOURS_SHOWN),
         }
 
     def _checker(self, totals: Totals) -> dict[str, Any]:
@@ -218,3 +159,22 @@ def _of_tenant(calibration: Calibration) -> dict[str, Any]:
         "cutoff": calibration.fit.cutoff,
         "stopped": calibration.is_over_budget,
     }
+
+
+def verdict_of(reports: dict[str, Any], budget: float) -> tuple[Verdict, str]:
+    """The verdict, and whose it is. Only those who sample all semantic hits evenly have a say."""
+    measurers = ("spot_checks", "second_opinion")  # people come first
+    for measurer in measurers:
+        if reports[measurer]["interval"][0] > budget:
+            return "over", measurer
+    for measurer in measurers:
+        if (reports[measurer]["rate"] or 0) > budget:
+            return "too few", measurer  # whatever the other says
+    surest = min(reversed(measurers), key=lambda measurer: reports[measurer]["interval"][1])
+    is_within = reports[surest]["audits"] and reports[surest]["interval"][1] <= budget
+    return "within" if is_within else "too few", surest
+
+
+def samples_needed(budget: float) -> int:
+    """To show that the error is within the budget, if none of them is wrong."""
+    return math.ceil(math.log(TAIL) / math.log(1 - budget))

@@ -3,26 +3,25 @@
 from functools import partial
 
 from cag_serve.operating.browsing import Browser
-from cag_serve.operating.comments import Comments
-from cag_serve.operating.corrections import Corrections
-from cag_serve.operating.edits import Edits
+from cag_serve.operating.editing.corrections import Corrections
+from cag_serve.operating.editing.edits import Edits
+from cag_serve.operating.editing.homes import Homes
+from cag_serve.operating.editing.pinning import Pinning
+from cag_serve.operating.editing.reach import Reach
+from cag_serve.operating.editing.undoing import Undoing
 from cag_serve.operating.erasure.erasure import Erasure
 from cag_serve.operating.feedback import Feedback
 from cag_serve.operating.fixes import Fixes
 from cag_serve.operating.health import Health
-from cag_serve.operating.homes import Homes
 from cag_serve.operating.load import Load
 from cag_serve.operating.notes import ReplicaNotes
 from cag_serve.operating.overview import Overview
-from cag_serve.operating.pinning import Pinning
-from cag_serve.operating.reach import Reach
 from cag_serve.operating.requests import RecentRequests
 from cag_serve.operating.retention import Retention
 from cag_serve.operating.self_training import SelfTraining
 from cag_serve.operating.spot_checks import SpotChecks
 from cag_serve.operating.statistics import Statistics
 from cag_serve.operating.unanswered import Unanswered
-from cag_serve.operating.undoing import Undoing
 from cag_serve.service.parts import Parts
 from cag_serve.serving.explanations import Explanations
 
@@ -33,7 +32,14 @@ class OperatorTools:
         labels = parts.matching.labels
         for_misses = parts.workers.for_misses
         self.feedback = Feedback(
-            parts.table, parts.archive, parts.hits, labels, parts.review, parts.store, parts.changes
+            parts.table,
+            parts.archive,
+            parts.hits,
+            labels,
+            parts.review,
+            parts.store,
+            parts.changes,
+            parts.clock,
         )
         self.retention = Retention(
             settings.cache, parts.table, parts.store, parts.workers.for_upkeep, parts.clock
@@ -92,7 +98,6 @@ class OperatorTools:
         unanswered = Unanswered(parts.table, parts.knowledge, parts.matching.vectors, for_misses)
         self.fixes = Fixes(self.statistics, self.notes, unanswered, parts.store, parts.clock)
         parts.knowledge.invalidations.listeners += [self.notes.erase, self.overview.erase]
-        self.comments = Comments(self.feedback, parts.store, parts.clock)
         self.health = Health(
             parts.engine, parts.knowledge, parts.changes, parts.tasks, parts.matching.exam
         )

@@ -30,7 +30,6 @@ HEARTBEAT = 1.0
 LEASE = 5.0
 GONE = 3 * LEASE  # allows for clocks that differ by two leases
 KEPT = 3600.0
-APPLYING = "this replica is still applying a change"
 
 Handler = Callable[[list[Any], int], Awaitable[None]]
 
@@ -72,13 +71,15 @@ class ChangeLog:
             return "another session has locked the database"
         if self._failure or self.lost_its_place:
             return "the database is unavailable"
-        return APPLYING if self._is_applying else "the database is slow to answer"
+        if self._is_applying:
+            return "this replica is still applying a change"
+        return "the database is slow to answer"
 
     def require_current(self) -> None:
         if self.is_current:
             return
         message = f"The documents may be out of date, since {self.why_behind}."
-        if self.why_behind == APPLYING:
+        if self._is_applying and not (self._failure or self.lost_its_place):
             raise Unavailable(message, code="catching_up")
         raise DatabaseDown(message)
 

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from cag_serve.core import tracing
 from cag_serve.core.ids import digest_of
-from cag_serve.store.database import upsert
+from cag_serve.store.database import add_up
 from cag_serve.store.schema import counters
 from cag_serve.store.store import Store
 
@@ -67,7 +67,7 @@ class Counters:
         ]
         self._unsaved = defaultdict(float)
         try:
-            await self._store.run(lambda connection: _add_up(connection, rows))
+            await self._store.run(lambda connection: add_up(connection, counters.c.value, rows))
         except Exception:
             for name, value in saving.items():
                 self._unsaved[name] += value
@@ -80,17 +80,6 @@ class Counters:
             name = _name(row)
             totals[name] = totals.get(name, 0) + row.value
         return totals
-
-    async def requests_by_hour(self, hours: int) -> dict[int, dict[str, float]]:
-        query = select(counters).where(
-            counters.c.hour > self.hour() - hours, counters.c.name.startswith("requests|")
-        )
-        found: dict[int, dict[str, float]] = {}
-        for row in await self._store.rows(query.order_by(counters.c.hour)):
-            tiers = found.setdefault(row.hour * HOUR, {})
-            tier = _name(row)[1]
-            tiers[tier] = tiers.get(tier, 0) + row.value
-        return found
 
     async def by_hour(self, since: int, tenant: str | None) -> dict[int, dict[Name, float]]:
         """One tenant's counters from that hour on, or those of the whole server."""
@@ -149,24 +138,14 @@ def _fold_into_days(connection: Connection, before: int) -> None:
         {"hour": day, "name": name, "full_name": full_name, "value": value}
         for (day, name, full_name), value in days.items()
     ]
-    if rows:
-        _add_up(connection, rows)
+    add_up(connection, counters.c.value, rows)
 
 
 def _opens_with(*parts: str) -> ColumnElement[bool]:
     """Not LIKE, which in SQLite takes `Acme` for `acme`."""
     opening = f"{_text(parts)}|"
-    return (
-        func.substr(func.coalesce(counters.c.full_name, counters.c.name), 1, len(opening))
-        == opening
-    )
-
-
-def _add_up(connection: Connection, rows: list[dict[str, Any]]) -> None:
-    insert = upsert(connection, counters)
-    total = {"value": counters.c.value + insert.excluded.value}
-    summing = insert.on_conflict_do_update(index_elements=["hour", "name"], set_=total)
-    connection.execute(summing, rows)
+    name = func.coalesce(counters.c.full_name, counters.c.name)
+    return func.substr(name, 1, len(opening)) == opening
 
 
 def _text(name: Name) -> str:

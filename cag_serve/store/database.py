@@ -10,13 +10,13 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from filelock import FileLock, Timeout
-from sqlalchemy import Connection, Engine, Table, create_engine, event, make_url, text
+from sqlalchemy import Column, Connection, Engine, Table, create_engine, event, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
 from cag_serve.core import extras
 from cag_serve.core.errors import StartError
-from cag_serve.store.sqlite_file import SqliteFile
+from cag_serve.store.timeline import SqliteFile
 from cag_serve.store.unstorable import raise_unstorable, to_json
 
 LOCK_WAIT = 3  # seconds
@@ -90,6 +90,15 @@ def insert_new(connection: Connection, table: Table, rows: list[dict[str, Any]])
     """An insert that is safe to repeat, as after a commit whose outcome was not heard."""
     if rows:
         connection.execute(upsert(connection, table).on_conflict_do_nothing(), rows)
+
+
+def add_up(connection: Connection, column: Column[Any], rows: list[dict[str, Any]]) -> None:
+    """Inserts each row, or adds its `column` to that of the row with its key."""
+    insert = upsert(connection, column.table)
+    total = {column.name: column + insert.excluded[column.name]}
+    key = list(column.table.primary_key)
+    if rows:
+        connection.execute(insert.on_conflict_do_update(index_elements=key, set_=total), rows)
 
 
 def engine_for(address: str) -> Engine:

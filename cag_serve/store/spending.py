@@ -18,7 +18,7 @@ from cag_serve.core.errors import DatabaseDown, OverBudget
 from cag_serve.core.ids import new_id
 from cag_serve.core.tasks import Tasks
 from cag_serve.settings.base import DAY
-from cag_serve.store.database import upsert
+from cag_serve.store.database import add_up
 from cag_serve.store.schema import spending
 from cag_serve.store.store import Store
 
@@ -140,7 +140,4 @@ def _add_up(connection: Connection, amounts: dict[tuple[int, str], float]) -> No
         {"day": day, "account": account, "call": SETTLED, "amount": amount}
         for (day, account), amount in sorted(amounts.items())  # so that replicas cannot deadlock
     ]
-    insert = upsert(connection, spending)
-    total = {"amount": spending.c.amount + insert.excluded.amount}
-    place = ["day", "account", "call"]
-    connection.execute(insert.on_conflict_do_update(index_elements=place, set_=total), rows)
+    add_up(connection, spending.c.amount, rows)

@@ -5,10 +5,11 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Connection, Executable, Row, Table, select
+from sqlalchemy import Column, Connection, Executable, Row, Select, Table, func, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from cag_serve.core.errors import BadRequest, DatabaseDown, DatabaseLocked
@@ -27,6 +28,7 @@ T = TypeVar("T")
 FLUSH_AFTER = 0.2  # seconds
 STALL = 2.0  # seconds; work that has queued behind so slow a failure is not tried
 VALUES_A_QUERY = 5000
+SIFTED_AT_ONCE = 1000  # rows
 # The tables that other replicas mirror in memory.
 FOLLOWED = {"wordings", "labels", "plans", "archived"}
 
@@ -77,14 +79,34 @@ class Store:
     async def rows(self, query: Executable) -> Sequence[Row[Any]]:
         return await self.run(lambda connection: connection.execute(query).all())
 
+    async def row(self, table: Table, id: Any) -> Row[Any] | None:
+        rows = await self.rows(select(table).where(table.c.id == id))
+        return rows[0] if rows else None
+
+    async def page(
+        self, query: Select[Any], limit: int, offset: int
+    ) -> tuple[Sequence[Row[Any]], int]:
+        """Some of its rows, and how many it has."""
+        [(total,)] = await self.rows(
+            select(func.count()).select_from(query.order_by(None).subquery())
+        )
+        return await self.rows(query.limit(limit).offset(offset)), total
+
     async def execute(self, *statements: Executable) -> None:
         await self.run(lambda connection: [connection.execute(each) for each in statements])
 
     def scan(self, query: Executable, batch: int) -> Iterator[Sequence[Row[Any]]]:
-        """Reads a large table in batches, at start-up."""
+        """Reads a large table in batches."""
         with _as_failures(), self._database.engine.connect() as connection:
             allow_long_work(connection)
             yield from connection.execution_options(yield_per=batch).execute(query).partitions()
+
+    async def sift(
+        self, query: Executable, read: Callable[[Iterator[Row[Any]]], T], pool: Pool
+    ) -> T:
+        """Gives many rows to `read` in `pool`, so that neither requests nor writes wait for it."""
+        await self.execute()  # a scan has its own connection, and sees no queued write
+        return await pool.run(read, chain.from_iterable(self.scan(query, SIFTED_AT_ONCE)))
 
     def next_position(self, connection: Connection) -> int:
         """Locks the log's head until the commit, so that positions are gapless and in order."""

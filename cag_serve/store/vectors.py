@@ -119,12 +119,6 @@ class VectorIndex(Generic[T]):
                     return found[:wanted]
                 reach *= WIDENING
 
-    def stretch(self, start: int, count: int) -> list[T]:
-        """Up to `count` items that were added one after another, from any `start`."""
-        with self._lock:
-            start %= max(len(self._items) - count, 0) + 1
-            return [item for item in self._items[start : start + count] if item is not None]
-
     def vectors(self, items: Sequence[T]) -> tuple[list[T], Vectors]:
         """Those of `items` that are still here, and their vectors."""
         with self._lock:

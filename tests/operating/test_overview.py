@@ -3,7 +3,7 @@ from aiohttp import web
 from sqlalchemy import select
 
 from cag_serve.matching.errors import Label, error_report
-from cag_serve.operating.verdict import samples_needed, verdict_of
+from cag_serve.operating.statistics import samples_needed, verdict_of
 from cag_serve.store.schema import counters
 from tests import support_desk
 from tests.steps import review

@@ -109,7 +109,7 @@ async def test_counts_outlast_a_failed_save(replica):
     counters.add("requests", "miss")
     counters.add("requests", "miss", amount=math.nan)
     assert await counters.totals() == {("requests", "miss"): 3}
-    assert await counters.requests_by_hour(1) == {7200: {"miss": 3}}
+    assert await counters.by_hour(1, None) == {2: {("requests", "miss"): 3}}
 
 
 async def test_a_counters_label_may_hold_any_text(replica):

@@ -17,7 +17,7 @@ from cag_serve.api.intake import Intake
 from cag_serve.api.payloads import json_response, read_body
 from cag_serve.core.ids import parse_id, show_id
 from cag_serve.knowledge.invalidation import Invalidation
-from cag_serve.operating.corrections import Edited
+from cag_serve.operating.editing.corrections import Edited
 from cag_serve.service import Service
 
 
@@ -47,7 +47,7 @@ def add_routes(router: APIRouter, service: Service, intake: Intake) -> None:
         _, request = intake.chat_request(body.request, http, body.tenant)
         lookup = service.finder.begin(request)
         if body.preview:
-            return json_response(await corrections.preview_pin(lookup, body.answer, body.width))
+            return json_response(await corrections.preview_pin(lookup, body.width))
         return await described(await corrections.pin(lookup, body.answer, body.width))
 
     @router.get("/entries/{id}")
@@ -90,7 +90,7 @@ def add_routes(router: APIRouter, service: Service, intake: Intake) -> None:
         body = await read_body(http, PreviewBody)
         if body.answer is None:
             return json_response(await corrections.preview_drop(parse_id(id)))
-        how = body.answer, body.all_wordings, body.width
+        how = body.all_wordings, body.width
         return json_response(await corrections.preview_correction(parse_id(id), *how))
 
     @router.get("/edits")

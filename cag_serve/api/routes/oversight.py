@@ -10,7 +10,7 @@ from cag_serve.api.bodies import EraseBody, FeedbackBody, Limit, Offset, OfTenan
 from cag_serve.api.gate import Visit
 from cag_serve.api.payloads import json_response, read_body
 from cag_serve.core.ids import parse_id, serial_of
-from cag_serve.operating.comments import Thumb
+from cag_serve.operating.feedback import Thumb
 from cag_serve.service import Service
 from cag_serve.settings.base import Tenant
 from cag_serve.store.counters import HOURS_KEPT
@@ -28,9 +28,8 @@ def add_routes(router: APIRouter, service: Service) -> None:
         caller = Visit.of(http).caller
         tenant = None if caller.admin else caller.tenant
         comment = (body.comment or "").strip()
-        await operator.comments.record(
-            Thumb(body.completion_id, body.correct, comment, tenant, caller.is_public)
-        )
+        thumb = Thumb(body.completion_id, body.correct, comment, tenant, caller.is_public)
+        await operator.feedback.record(thumb)
         return json_response({"recorded": True})
 
     @router.post("/erase")

@@ -20,7 +20,7 @@ from cag_serve.engines.base import Engine
 from cag_serve.engines.loading import load_engine
 from cag_serve.matching.checker import Checker
 from cag_serve.matching.grader import Grader
-from cag_serve.operating.statistics import Totals
+from cag_serve.operating.totals import Totals
 from cag_serve.service import Service
 from cag_serve.settings import Settings
 from cag_serve.settings.model import ModelSettings

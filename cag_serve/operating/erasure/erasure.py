@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row
 
 from cag_serve.cache.archive.archive import Archive
 from cag_serve.core.errors import NotFound, Unavailable
-from cag_serve.core.ids import is_erased, parse_completion_id, pseudonym
+from cag_serve.core.ids import is_erased, new_id, parse_completion_id, pseudonym
 from cag_serve.entries.entry import Wording, hashed, is_personal
 from cag_serve.entries.review import HASHED_COPY
 from cag_serve.entries.table import EntryTable
@@ -21,7 +21,7 @@ from cag_serve.knowledge.revisions import Revision
 from cag_serve.matching.labels import Labels
 from cag_serve.operating.erasure import traces
 from cag_serve.operating.erasure.learned import LearnedFrom
-from cag_serve.operating.erasure.ledger import Ledger, Order
+from cag_serve.operating.erasure.log import ErasureLog, Order
 from cag_serve.operating.excerpts import clipped
 from cag_serve.settings import Settings
 from cag_serve.store.changelog import ChangeLog
@@ -48,7 +48,7 @@ class Erasure:
 
     def __post_init__(self) -> None:
         folder = self.settings.erasure_log or self.settings.data_dir / "erasures"
-        self._ledger = Ledger(folder, self.store)
+        self._log = ErasureLog(folder, self.store)
         self.knowledge.invalidations.listeners.append(self._erase_from_memory)
 
     async def erase(self, tenant: str, user_id: str | None) -> dict[str, Any]:
@@ -57,32 +57,31 @@ class Erasure:
         if not await self._is_known(tenant):
             raise NotFound(f"No tenant is called {tenant}, so nothing was erased.", param="tenant")
         was_found = await self._has_data(tenant, user)
-        order = Order.new(tenant, user, self.clock(), None)
+        order = Order(new_id(), tenant, user, self.clock())
         await self._carry_out(order)
         return {"erased": True, "found": was_found, "not_reached": self._not_reached(order)}
 
     async def erase_request(self, request: Row[Any]) -> dict[str, Any]:
         """Its record, the answer that was stored for it, and whatever quotes its question."""
         await self.changes.catch_up()
-        await self.archive.recall_named(
-            parse_completion_id(request.details.get("completion_id", ""))[0]
-        )
+        wording_id, _ = parse_completion_id(request.details.get("completion_id", ""))
+        await self.archive.recall_named(wording_id)
         left = await self.store.run(lambda db: traces.left_by(db, request))
         rows = [request.id, *(wording.id for wording in self._wordings_from(request))]
         rows += [id for ids in left.values() for id in ids]
-        order = Order.new(request.tenant, request.user, self.clock(), rows)
+        order = Order(new_id(), request.tenant, request.user, self.clock(), rows)
         await self._carry_out(order)
         return {"deleted": True, "not_reached": self._not_reached(order)}
 
     async def repeat_the_forgotten(self) -> None:
         """At a start: the database may be a backup from before them."""
-        for order in await self._ledger.outstanding():
+        for order in await self._log.outstanding():
             if await self._is_owed(order):
                 log.warning("Repeating an erasure in the tenant %s", order.tenant)
                 await self._carry_out(order)
             else:
-                await self._ledger.enter(order)
-                await self._ledger.close(order)
+                await self._log.enter(order)
+                await self._log.close(order)
         await self.review_the_verifier()
 
     async def review_the_verifier(self) -> None:
@@ -91,20 +90,20 @@ class Erasure:
         if not folder.is_dir():
             return
         learned = LearnedFrom.read(folder)
-        if learned.any_of(await self._ledger.orders(erasures.c.created >= learned.began)):
+        if learned.any_of(await self._log.orders(erasures.c.created >= learned.began)):
             log.warning("The trained verifier is deleted, since it learned from erased questions")
             shutil.rmtree(folder, ignore_errors=True)
             self.on_verifier_deleted()
 
     async def _carry_out(self, order: Order) -> None:
-        await self._ledger.enter(order)
+        await self._log.enter(order)
         if order.rows:
             await self._delete_request(order.rows[0])
         else:
             await self._delete_all_of(order.tenant, order.user)
         await self.review_the_verifier()
         await self.archive.purge()
-        await self._ledger.close(order)
+        await self._log.close(order)
         for _ in range(CHECKPOINT_TRIES):
             if await self.store.run(traces.empty_the_journal):
                 return
@@ -120,10 +119,8 @@ class Erasure:
             await self.knowledge.revise([Revision(id, "api") for id in self._documents_of(tenant)])
 
     async def _delete_request(self, id: int) -> None:
-        found = await self.store.rows(select(requests).where(requests.c.id == id))
-        if not found:
+        if not (request := await self.store.row(requests, id)):
             return
-        [request] = found
         await self._delete_wordings(self._wordings_from(request))
         left = await self.store.run(lambda db: traces.left_by(db, request))
         await self.store.run(lambda db: traces.unquote_request(db, request))
@@ -136,7 +133,7 @@ class Erasure:
     async def _is_known(self, tenant: str) -> bool:
         if tenant in self.tenants() or await self._has_data(tenant, None):
             return True
-        return bool(await self._ledger.orders(erasures.c.tenant == tenant))
+        return bool(await self._log.orders(erasures.c.tenant == tenant))
 
     async def _has_data(self, tenant: str, user: str | None) -> bool:
         if user is None and self._documents_of(tenant):
@@ -146,10 +143,8 @@ class Erasure:
     async def _is_owed(self, order: Order) -> bool:
         """It may be an erasure of another database, and must not destroy what it never meant."""
         if order.rows:
-            return bool(
-                await self.store.rows(select(requests).where(requests.c.id == order.rows[0]))
-            )
-        if await self._ledger.orders(erasures.c.id == order.id):
+            return bool(await self.store.row(requests, order.rows[0]))
+        if await self._log.orders(erasures.c.id == order.id):
             return True  # it was cut short
         times = await self.store.run(lambda db: traces.times_of(db, order.tenant, order.user))
         if order.user:
@@ -198,7 +193,7 @@ class Erasure:
         else:
             self.labels.tenants.pop(tenant, None)
         self.table.delete(self._wordings_of(tenant, user))
-        self._ledger.copy(await self._ledger.orders(erasures.c.tenant == tenant, ~erasures.c.done))
+        self._log.copy(await self._log.orders(erasures.c.tenant == tenant, ~erasures.c.done))
         await self.review_the_verifier()
 
     async def _delete_wordings(self, wordings: list[Wording]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import orjson
 from sqlalchemy import select, union
 
-from cag_serve.operating.erasure.ledger import Order
+from cag_serve.operating.erasure.log import Order
 from cag_serve.store.database import connect
 from cag_serve.store.schema import labels, wordings
 

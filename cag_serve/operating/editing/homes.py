@@ -48,7 +48,7 @@ class Home(NamedTuple):
         return set(self.held_to).isdisjoint(differences(self.outline, entry.outline))
 
 
-class Choice(NamedTuple):
+class PinScope(NamedTuple):
     scope: str
     held_to: tuple[str, ...] | None
 
@@ -58,7 +58,7 @@ class Origin(NamedTuple):
 
     scope: str
     outline: str | None
-    choices: list[Choice]  # the narrowest first
+    choices: list[PinScope]  # the narrowest first
     usual: int = 0
 
     @classmethod
@@ -68,8 +68,8 @@ class Origin(NamedTuple):
     @classmethod
     def of_request(cls, scope: str, outline: str, pin_scopes: Sequence[str]) -> "Origin":
         narrowest, *wider = pin_scopes
-        choices = [Choice(narrowest, _OF_CONVERSATION)]
-        choices += [Choice(s, _OF_PROMPT if pins.is_narrow(s) else _OF_TENANT) for s in wider]
+        choices = [PinScope(narrowest, _OF_CONVERSATION)]
+        choices += [PinScope(s, _OF_PROMPT if pins.is_narrow(s) else _OF_TENANT) for s in wider]
         is_general = set(pins.CONVERSATION).isdisjoint(names_in(outline))
         return cls(scope, outline, choices, usual=1 if wider and is_general else 0)
 
@@ -97,7 +97,7 @@ class Homes:
 
     async def origin_of(self, tenant: str, scope: str) -> Origin:
         """A scope is only a digest, so this takes a request that was made in it."""
-        of_tenant = Choice(pins.tenant_pins(tenant), _OF_TENANT)
+        of_tenant = PinScope(pins.tenant_pins(tenant), _OF_TENANT)
         if scope == of_tenant.scope:
             return Origin(scope, "", [of_tenant])
         if scope == plain_scope(tenant):
@@ -107,8 +107,8 @@ class Homes:
         outline = next((w.outline for w in wordings if w.outline is not None), None)
         names = set(names_in(outline or ""))
         if pins.is_narrow(scope):
-            own = Choice(scope, _OF_PROMPT if names <= set(_OF_PROMPT) else _OF_CONVERSATION)
-            wide = [Choice(pins.widened(scope), _OF_TENANT)]
+            own = PinScope(scope, _OF_PROMPT if names <= set(_OF_PROMPT) else _OF_CONVERSATION)
+            wide = [PinScope(pins.widened(scope), _OF_TENANT)]
             return Origin(
                 scope, outline, [own, *(wide if names.isdisjoint(pins.PARTICULARS) else [])]
             )
@@ -120,4 +120,6 @@ class Homes:
             return Origin.of_request(scope, record.details["outline"], record.details["pins"])
         # The pin then stays in the scope itself. With no fence around that, it can be widened.
         is_unfenced = bool(names) and names.isdisjoint(_OF_TENANT)
-        return Origin(scope, outline, [Choice(scope, None), *([of_tenant] if is_unfenced else [])])
+        return Origin(
+            scope, outline, [PinScope(scope, None), *([of_tenant] if is_unfenced else [])]
+        )

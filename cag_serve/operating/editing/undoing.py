@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import Row, select
 
 from cag_serve.cache.coherency import Coherency
 from cag_serve.core.errors import Conflict, NotFound
@@ -14,7 +15,7 @@ from cag_serve.entries.review import HASHED_COPY, ReviewQueue
 from cag_serve.entries.rows import wording_of
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
-from cag_serve.operating.edits import Former
+from cag_serve.operating.editing.edits import Former
 from cag_serve.settings.base import DAY
 from cag_serve.store.changelog import ChangeLog
 from cag_serve.store.schema import edits, replaced, reviews
@@ -22,6 +23,9 @@ from cag_serve.store.store import Store
 
 UNDONE_WITHIN = DAY  # invalidations and erasures are remembered for longer
 _GONE = "No edit with that id can be undone. It has been undone already, or is too old."
+
+
+Fate = Enum("Fate", "RESTORED OUTDATED GONE")  # gone: erased, or pinned since
 
 
 @dataclass(eq=False)
@@ -38,8 +42,7 @@ class Undoing:
         wanted = [edits.c.created > self.clock() - UNDONE_WITHIN]
         wanted += [edits.c.tenant == tenant] if tenant else []
         newest = select(edits).where(*wanted).order_by(edits.c.created.desc(), edits.c.id)
-        rows = await self.store.rows(newest.limit(limit).offset(offset))
-        [(total,)] = await self.store.rows(select(func.count(edits.c.id)).where(*wanted))
+        rows, total = await self.store.page(newest, limit, offset)
         return {"object": "list", "data": [await self._shown(row) for row in rows], "total": total}
 
     async def undo(self, id: int) -> dict[str, Any]:
@@ -57,7 +60,7 @@ class Undoing:
 
         self._remove_what_it_added(edit)
         is_invalidated = self._is_invalidated(edit, formers)
-        restored = [self._restore(former, edit, is_invalidated) for former in formers]
+        fates = [self._restore(former, edit, is_invalidated) for former in formers]
         await self.store.execute(
             replaced.delete().where(replaced.c.edit == id),
             reviews.update().where(reviews.c.edit == id).values(edit=None),
@@ -66,8 +69,8 @@ class Undoing:
         return {
             "id": show_id(id),
             "undone": True,
-            "restored": restored.count("restored"),
-            "outdated": restored.count("outdated"),
+            "restored": fates.count(Fate.RESTORED),
+            "outdated": fates.count(Fate.OUTDATED),
         }
 
     async def _shown(self, edit: Row[Any]) -> dict[str, Any]:
@@ -107,9 +110,8 @@ class Undoing:
         """An erasure may have left a hashed copy in a pin's place."""
         suspended = {pin.id: pin for pin in self.table.suspended}
         either = (each for id in ids for each in (id, id ^ HASHED_COPY))
-        return list(
-            filter(None, (self.table.wordings.get(id) or suspended.get(id) for id in either))
-        )
+        found = (self.table.wordings.get(id) or suspended.get(id) for id in either)
+        return list(filter(None, found))
 
     def _require_no_later_change(self, edit: Row[Any]) -> None:
         if not all(self._present([id]) for id in edit.details["pins"]):
@@ -133,40 +135,39 @@ class Undoing:
             if order.version > edit.details["version"]
         )
 
-    def _restore(self, former: Former, edit: Row[Any], is_invalidated: bool) -> str:
+    def _restore(self, former: Former, edit: Row[Any], is_invalidated: bool) -> Fate:
         """Nothing may be awaited here, or an erasure could slip by."""
         table = self.table
         wording, vector, answer, request = former
-        if self.knowledge.invalidations.has_erased(
-            edit.tenant, wording.user, edit.details["version"]
-        ):
-            return "erased"
+        began = edit.details["version"]
+        if self.knowledge.invalidations.has_erased(edit.tenant, wording.user, began):
+            return Fate.GONE
         twin = table.exact(wording.entry.scope, wording.question)
         if twin and twin.entry.pinned:
-            return "pinned since"
+            return Fate.GONE
         holder = table.entries.get(wording.entry.id)
         if holder and (
             holder.scope != wording.entry.scope or (holder.pinned and wording.is_pinned)
         ):
-            return "pinned since"
+            return Fate.GONE
         if not wording.digest:
             if twin is None or wording.status == "retired":
                 table.insert(wording, vector)
-            return "restored"
+            return Fate.RESTORED
         if answer is None or is_invalidated:
             if twin is None:
                 table.insert(self._bare(wording), vector)
-            return "outdated"
+            return Fate.OUTDATED
         if wording.status == "retired":  # as after a complaint; the operator still sees its answer
             if twin is None:
                 table.insert(wording, vector, answer, request)
         elif not table.pin_holds(wording):
             table.insert_suspended(wording, answer, vector)
             self.review.unpinned(wording, answer.text, "a source changed")
-            return "outdated"
+            return Fate.OUTDATED
         else:
             table.insert(wording, vector, answer, request)
-        return "restored"
+        return Fate.RESTORED
 
     def _bare(self, wording: Wording) -> Wording:
         """The question and what was learned of it, without its answer."""

@@ -2,15 +2,14 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import orjson
 from sqlalchemy import ColumnElement, select
 
 from cag_serve.core.errors import StartError, Unavailable
-from cag_serve.core.ids import new_id, show_id
+from cag_serve.core.ids import show_id
 from cag_serve.store.database import insert_new
 from cag_serve.store.schema import erasures
 from cag_serve.store.store import Store
@@ -28,23 +27,15 @@ class Order:
     created: float
     rows: list[int] | None = None  # the ids of a request's record and then of its traces
 
-    @classmethod
-    def new(cls, tenant: str, user: str | None, now: float, rows: list[int] | None) -> "Order":
-        return cls(new_id(), tenant, user, now, rows)
-
-    @property
-    def as_row(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
-
 
 @dataclass(eq=False)
-class Ledger:
+class ErasureLog:
     folder: Path
     store: Store
 
     async def enter(self, order: Order) -> None:
         """Before it is carried out, so that a start finishes what a crash has left."""
-        row = order.as_row | {"done": False}
+        row = asdict(order) | {"done": False}
         await self.store.run(lambda db: insert_new(db, erasures, [row]))
         try:
             self._write(order)
@@ -54,15 +45,12 @@ class Ledger:
             ) from None
 
     async def close(self, order: Order) -> None:
-        await self.store.execute(
-            erasures.update().where(erasures.c.id == order.id).values(done=True)
-        )
+        its_row = erasures.update().where(erasures.c.id == order.id)
+        await self.store.execute(its_row.values(done=True))
 
     async def orders(self, *wanted: ColumnElement[bool]) -> list[Order]:
         columns = (erasures.c[name] for name in Order.__slots__)
-        return [
-            Order(**row._asdict()) for row in await self.store.rows(select(*columns).where(*wanted))
-        ]
+        return [Order(*row) for row in await self.store.rows(select(*columns).where(*wanted))]
 
     def copy(self, orders: list[Order]) -> None:
         """Another node may have taken them, and this one may be the next to start."""
@@ -91,7 +79,7 @@ class Ledger:
         self.folder.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_suffix(f".{self.store.replica}")
         with unfinished.open("wb") as file:
-            file.write(orjson.dumps(order.as_row))
+            file.write(orjson.dumps(order))
             file.flush()
             os.fsync(file.fileno())
         unfinished.replace(path)

@@ -1,7 +1,6 @@
 """Works out all that a new pin changes, and then changes it in one step."""
 
 import heapq
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -16,17 +15,17 @@ from cag_serve.core.ids import new_id
 from cag_serve.core.reply import Answer, Grounding
 from cag_serve.core.vectors import Vectors
 from cag_serve.core.workers import Pool
+from cag_serve.engines.upstream.usage import tokens_in
 from cag_serve.entries.entry import HASHED, NEVER, Entry, Passage, Wording, hashed
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access, Chunk
 from cag_serve.matching.questions import QuestionVectors
-from cag_serve.operating.edits import Edit
-from cag_serve.operating.homes import Home
+from cag_serve.operating.editing.edits import Edit
+from cag_serve.operating.editing.homes import Home
 from cag_serve.settings import Settings
 from cag_serve.text.words import sentences
 
-BYTES_A_TOKEN = 4
 MOST_CLEARED = 1000  # wordings of one scope, around one question
 CLEARED_AROUND = 10  # of its wordings, the most used
 
@@ -45,7 +44,7 @@ class Asked(NamedTuple):
 
 
 @dataclass(eq=False)
-class Plan:
+class PinPlan:
     tenant: str
     question: str
     user: str | None
@@ -70,14 +69,14 @@ class Pinning:
     pool: Pool
     clock: Callable[[], float]
 
-    async def complete(self, plan: Plan) -> Plan:
+    async def complete(self, plan: PinPlan) -> PinPlan:
         if self.settings.cache.semantic and not plan.question.startswith(HASHED):
             plan.vector = await self.pool.run(self.vectors.of, plan.question, plan.tenant)
         plan.replaced = self._replaced_by(plan)
         plan.cleared = await self._in_the_way_of(plan)
         return plan
 
-    async def carry_out(self, edit: Edit, plan: Plan, text: str) -> Wording:
+    async def carry_out(self, edit: Edit, plan: PinPlan, text: str) -> Wording:
         ties = await self._ties(plan.written_over)
         while unkept := edit.unkept(self._replaced_by(plan) + plan.cleared):
             await edit.keep(unkept)  # meanwhile, a question may join one of those entries
@@ -97,7 +96,7 @@ class Pinning:
             self._cover(edit, pin, plan.also.question, plan.also.user, 0, None)
         return pin
 
-    def _replaced_by(self, plan: Plan) -> list[Wording]:
+    def _replaced_by(self, plan: PinPlan) -> list[Wording]:
         """The question's wordings; and of a pin that it had, all of them."""
         table = self.table
         scopes = plan.home.supersedes
@@ -117,7 +116,7 @@ class Pinning:
             wordings += [pin, *(entry.wordings if entry and entry.pinned in (pin, None) else ())]
         return list(dict.fromkeys(wordings))
 
-    async def _in_the_way_of(self, plan: Plan) -> list[Wording]:
+    async def _in_the_way_of(self, plan: PinPlan) -> list[Wording]:
         """Questions that may be rewordings of it. Each is looked up anew when it next comes."""
         table = self.table
         by_use = sorted(plan.replaced, key=lambda wording: -wording.hits)[:CLEARED_AROUND]
@@ -156,8 +155,10 @@ class Pinning:
             and not (wording.entry.pinned or wording.entry is plan.spared)
         ]
 
-    def _written(self, plan: Plan, entry: Entry, text: str, ties: Ties) -> tuple[Wording, Answer]:
-        usage = Usage(0, math.ceil(len(text.encode()) / BYTES_A_TOKEN))
+    def _written(
+        self, plan: PinPlan, entry: Entry, text: str, ties: Ties
+    ) -> tuple[Wording, Answer]:
+        usage = Usage(0, tokens_in(len(text.encode())))
         answer = Answer([text], usage, Grounding(self.knowledge.version, list(ties.sources)))
         now = self.clock()
         pin = Wording(

@@ -5,18 +5,17 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
-from cag_serve.cache.admission import is_visible
 from cag_serve.cache.archive.archive import Archive
 from cag_serve.cache.lookup import Lookup
-from cag_serve.core.errors import BadRequest, NotFound
+from cag_serve.core.errors import NotFound
 from cag_serve.core.ids import parse_id
 from cag_serve.entries.entry import ERASED, Entry, Wording
 from cag_serve.entries.review import ReviewQueue, item_id
 from cag_serve.entries.table import EntryTable
-from cag_serve.operating.edits import Edits
-from cag_serve.operating.homes import Homes, Origin, Width
-from cag_serve.operating.pinning import Asked, Pinning, Plan
-from cag_serve.operating.reach import Reach, questions_of
+from cag_serve.operating.editing.edits import Edits
+from cag_serve.operating.editing.homes import Homes, Origin, Width
+from cag_serve.operating.editing.pinning import Asked, Pinning, PinPlan
+from cag_serve.operating.editing.reach import Reach, questions_of
 
 
 class Edited(NamedTuple):
@@ -48,7 +47,6 @@ class Corrections:
 
     async def pin(self, lookup: Lookup, text: str, width: Width) -> Edited:
         """Pins an answer for a question and its rewordings."""
-        require_an_answer(text)
         async with self.edits.editing() as edit:
             plan = await self._plan_for_request(lookup, width)
             pin = await self.pinning.carry_out(edit, plan, text)
@@ -57,7 +55,6 @@ class Corrections:
 
     async def correct(self, id: int, text: str, all_wordings: bool, width: Width) -> Edited:
         """A review item's id corrects its question, unless `all_wordings`; an entry's, all of it."""
-        require_an_answer(text)
         async with self.edits.editing() as edit:
             item = await self._item(id)
             plans = await self._plans(id, item, all_wordings, width)
@@ -86,15 +83,11 @@ class Corrections:
                 self.table.delete(twin for twin in twins if twin and twin.created < began)
         return Edited(entry, edit.id, [])
 
-    async def preview_pin(self, lookup: Lookup, text: str, width: Width) -> dict[str, Any]:
-        require_an_answer(text)
+    async def preview_pin(self, lookup: Lookup, width: Width) -> dict[str, Any]:
         await self.edits.changes.catch_up()
         return await self.reach.of_a_pin(await self._plan_for_request(lookup, width))
 
-    async def preview_correction(
-        self, id: int, text: str, all_wordings: bool, width: Width
-    ) -> dict[str, Any]:
-        require_an_answer(text)
+    async def preview_correction(self, id: int, all_wordings: bool, width: Width) -> dict[str, Any]:
         await self.edits.changes.catch_up()
         plan, *others = await self._plans(id, await self._item(id), all_wordings, width)
         plan.cleared += [wording for other in others for wording in other.cleared]
@@ -106,20 +99,22 @@ class Corrections:
         entry = withdrawn.entry if withdrawn else await self.entry(id)
         return await self.reach.of_a_drop(entry, withdrawn)
 
-    async def _plan_for_request(self, lookup: Lookup, width: Width) -> Plan:
+    async def _plan_for_request(self, lookup: Lookup, width: Width) -> PinPlan:
         home = Origin.of(lookup.place).home(width)
-        return await self.pinning.complete(Plan(lookup.tenant, lookup.question, lookup.user, home))
+        return await self.pinning.complete(
+            PinPlan(lookup.tenant, lookup.question, lookup.user, home)
+        )
 
     async def _plans(
         self, id: int, item: Row[Any] | None, all_wordings: bool, width: Width
-    ) -> list[Plan]:
+    ) -> list[PinPlan]:
         """Two, where a whole entry is corrected for a question that was asked outside its reach."""
         if item and not all_wordings:
             return [await self.pinning.complete(await self._plan_for_item(item, width))]
         entry = await self.entry(id)
         old = entry.newest
         home = (await self.homes.origin_of(entry.tenant, entry.scope)).home(width)
-        plans = [Plan(entry.tenant, old.question, old.user, home, entry.id, entry, None, old)]
+        plans = [PinPlan(entry.tenant, old.question, old.user, home, entry.id, entry, None, old)]
         if item:
             flagged = await self._plan_for_item(item, width)
             if flagged.home.scope == home.scope:
@@ -128,14 +123,14 @@ class Corrections:
                 plans.append(flagged)
         return [await self.pinning.complete(plan) for plan in plans]
 
-    async def _plan_for_item(self, item: Row[Any], width: Width) -> Plan:
+    async def _plan_for_item(self, item: Row[Any], width: Width) -> PinPlan:
         scope = item.details["scope"]
         withdrawn = self._withdrawn(item.id)
         question = withdrawn.question if withdrawn else self._question_of(item)
         known = self.table.exact(scope, question)
         served = self._served_for(item)
         like = known if known and known.digest else (served.newest if served else None)
-        return Plan(
+        return PinPlan(
             item.tenant,
             question,
             withdrawn.user if withdrawn else item.user,
@@ -172,8 +167,3 @@ class Corrections:
 
 def _if_open(item: Row[Any] | None) -> int | None:
     return item.id if item and item.edit is None else None
-
-
-def require_an_answer(text: str) -> None:
-    if not is_visible(text):
-        raise BadRequest("An answer cannot be blank.", param="answer")

@@ -1,9 +1,10 @@
 """Whom an entry has served, as far back as the records go, and whom an edit would affect."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Row, select
 
 from cag_serve.cache.outline import names_in, only
 from cag_serve.cache.pins import tenant_pins
@@ -11,12 +12,11 @@ from cag_serve.core.ids import show_id
 from cag_serve.core.workers import Pool
 from cag_serve.entries.entry import ERASED, HASHED, Entry, Wording, is_personal
 from cag_serve.entries.table import EntryTable
+from cag_serve.operating.editing.pinning import PinPlan
 from cag_serve.operating.excerpts import clipped
-from cag_serve.operating.pinning import Plan
 from cag_serve.store.schema import hits, requests
 from cag_serve.store.store import Store
 
-READ_AT_ONCE = 1000
 EXAMPLES = 5
 MOST_NAMED = 200
 
@@ -31,20 +31,19 @@ class Reach:
         affected = _of_wordings([withdrawn]) if withdrawn else await self._of_entry(entry)
         return affected | _where(entry.tenant, entry.scope, entry.outline)
 
-    async def of_a_pin(self, plan: Plan) -> dict[str, Any]:
+    async def of_a_pin(self, plan: PinPlan) -> dict[str, Any]:
         if plan.entry:
             affected = await self._of_entry(plan.entry)
         else:
-            affected = _of_wordings(
-                plan.replaced, ERASED if plan.question.startswith(HASHED) else plan.question
-            )
+            shown = ERASED if plan.question.startswith(HASHED) else plan.question
+            affected = _of_wordings(plan.replaced, shown)
         entries = self.table.of_tenant.get(plan.tenant, ())
         reached = await self.pool.run(plan.home.reached, list(entries))
         prompts = {only(entry.outline or "", ["system prompt"]) for entry in reached}
         return (
             affected
-            | _where(plan.tenant, plan.home.scope, plan.home.outline)
             | {
+                **_where(plan.tenant, plan.home.scope, plan.home.outline),
                 "can_widen": plan.home.can_widen,
                 "system_prompts": len(prompts - {""}),  # that stored answers in its reach have
                 "cleared": questions_of(plan.cleared)[:MOST_NAMED],
@@ -68,18 +67,9 @@ class Reach:
     async def served_by_meaning(self, entry: Entry) -> dict[str, dict[str, Any]]:
         """By question, the latest first."""
         of_entry = select(hits.c.details, hits.c.created).where(hits.c.entry.in_(_ids_of(entry)))
-
-        def count() -> dict[str, dict[str, Any]]:
-            served: dict[str, dict[str, Any]] = {}
-            for rows in self.store.scan(of_entry.order_by(hits.c.created.desc()), READ_AT_ONCE):
-                for row in rows:
-                    question = clipped(row.details["question"])
-                    first = {"question": question, "hits": 0, "last": row.created}
-                    served.setdefault(question, first)["hits"] += 1
-            return served
-
-        await self.store.execute()  # a scan has its own connection, and sees no queued write
-        return await self.pool.run(count)
+        return await self.store.sift(
+            of_entry.order_by(hits.c.created.desc()), _by_question, self.pool
+        )
 
     async def users_served(self, entry: Entry) -> set[str | None]:
         ids = _ids_of(entry)
@@ -94,6 +84,15 @@ def questions_of(wordings: list[Wording]) -> list[str]:
     """The most used first."""
     by_use = sorted(wordings, key=lambda wording: -wording.hits)
     return list(dict.fromkeys(wording.shown_question for wording in by_use))
+
+
+def _by_question(rows: Iterator[Row[Any]]) -> dict[str, dict[str, Any]]:
+    served: dict[str, dict[str, Any]] = {}
+    for row in rows:
+        question = clipped(row.details["question"])
+        first = {"question": question, "hits": 0, "last": row.created}
+        served.setdefault(question, first)["hits"] += 1
+    return served
 
 
 def _of_wordings(wordings: list[Wording], *asked: str) -> dict[str, Any]:
