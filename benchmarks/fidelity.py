@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.data import lines, shuffled
 from cag_serve.core.request import Controls, Request
 from cag_serve.engines.base import complete
-from cag_serve.fidelity.prompt import END, repeating
+from cag_serve.fidelity.upstream import END, repeating
 from cag_serve.service import Service
 from cag_serve.settings import Settings
 from cag_serve.text.words import sentences

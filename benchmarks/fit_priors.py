@@ -18,7 +18,7 @@ from cag_serve.commands.replay import scratch_settings
 from cag_serve.commands.stand_ins import LoggedAnswers
 from cag_serve.core.deltas import Delta, Usage
 from cag_serve.core.request import Request
-from cag_serve.engines.absent import TextEngine
+from cag_serve.engines.base import TextEngine
 from cag_serve.matching import votes
 from cag_serve.matching.risk import RiskModel
 from cag_serve.service import Service

@@ -6,7 +6,7 @@ import tempfile
 import time
 
 from cag_serve.core.request import Request
-from cag_serve.engines.absent import AbsentEngine
+from cag_serve.engines.base import AbsentEngine
 from cag_serve.service import Service
 from cag_serve.settings import Settings
 

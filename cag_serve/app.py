@@ -114,7 +114,7 @@ def _scaling(replicas: int | Autoscaling) -> dict[str, Any]:
 
 def _gpus_a_replica(settings: Settings) -> float:
     from cag_serve.encoders.loading import has_cuda
-    from cag_serve.engines.placement import gpus_a_replica
+    from cag_serve.engines.hardware import gpus_a_replica
 
     cards = int(ray.cluster_resources().get("GPU", 0))
     is_a_cluster = len(ray.nodes()) > 1  # and this node may be one without a card

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 class Commands(typer.Typer):
     """Shows progress, and ends a failure with its cause instead of a traceback."""
 
+    def __init__(self, **options: Any) -> None:
+        super().__init__(
+            add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, **options
+        )
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         show_progress()
         if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not end a run
@@ -32,12 +37,7 @@ class Commands(typer.Typer):
             sys.exit(f"error: {error}")
 
 
-app = Commands(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = Commands(no_args_is_help=True)
 
 Config = Annotated[Path | None, Option(help="A Serve config, such as configs/cag.yaml.")]
 Log = Annotated[Path, Argument(help="Questions as JSON Lines, CSV, XLSX or plain lines.")]
@@ -170,9 +170,8 @@ def replay(
     from cag_serve.commands.logs import Columns, read_log
 
     rows = read_log(log, Columns(column, answer_column, label_column))
-    budgets = [settings_from(config, error_budget=each) for each in budget or []] or [
-        settings_from(config)
-    ]
+    budgets = [settings_from(config, error_budget=each) for each in budget or []]
+    budgets = budgets or [settings_from(config)]
     extras.require("analysis", "replay")
     make_way_for(plot, log, config)
     from cag_serve.commands.replay import with_answers
@@ -258,13 +257,9 @@ def warm(
     client = Client(url, key)
     rows = read_log(log, Columns(column, answer_column)) if log else []
     rows = rows if pin else most_asked(rows, limit)
-    warm(
-        client,
-        rows + (for_new_documents(client, documents) if documents else []),
-        system,
-        pin,
-        tenant,
-    )
+    if documents:
+        rows += for_new_documents(client, documents)
+    warm(client, rows, system, pin, tenant)
 
 
 @app.command()

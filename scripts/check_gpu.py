@@ -55,7 +55,7 @@ PATIENCE = 300  # seconds, for the exam and for stopping
 LOG_SHOWN = 3000  # characters
 
 Result = tuple[bool, str]  # whether it works, and a figure or the cause
-app = Commands(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = Commands()
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,9 +135,8 @@ class Trial:
 
     def schema(self) -> Result:
         reply = self.ask("Describe Paris as JSON.", response_format=json_format(SCHEMA))
-        return json.loads(reply.message["content"])[
-            "population"
-        ] >= 1000, f"{reply.milliseconds:.0f} ms"
+        described = json.loads(reply.message["content"])
+        return described["population"] >= 1000, f"{reply.milliseconds:.0f} ms"
 
     def tool_call(self) -> Result:
         tools = [{"type": "function", "function": {"name": "record", "parameters": SCHEMA}}]

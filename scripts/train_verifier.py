@@ -14,7 +14,7 @@ from cag_serve.training import BASE_MODELS
 
 ENOUGH_ROWS = 200
 
-app = Commands(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = Commands()
 
 
 @app.command()
@@ -59,34 +59,25 @@ def main(
 
     if not (data or from_cache) and (lacking := ENOUGH_ROWS - sum(e.fits for e in examples)) > 0:
         examples += asyncio.run(from_documents(settings, lacking, random.Random(seed)))
-    recipe = Recipe(
-        base or BASE_MODELS["multilingual" if multilingual else "english"],
-        batch,
-        rate,
-        epochs,
-        seed,
-    )
+    base = base or BASE_MODELS["multilingual" if multilingual else "english"]
+    recipe = Recipe(base, batch, rate, epochs, seed)
     folder = out or settings.trained_verifier
     report = train(examples, folder, settings, recipe, augment, out is None, learned_from)
 
     print(
-        f"Trained on {report['rows']} rows. On {report['held_out']} held-out pairs, half of them hard negatives:"
+        f"Trained on {report['rows']} rows."
+        f" On {report['held_out']} held-out pairs, half of them hard negatives:"
     )
-    for name, key in (("new verifier", "new"), ("verifier in use", "in_use")):
+    for name, figures in (("new verifier", report["new"]), ("verifier in use", report["in_use"])):
         print(
-            f"  {name:16}{report[key]['accuracy']:7.1%} right, {report[key]['milliseconds']:.1f} ms a pair"
+            f"  {name:16}{figures['accuracy']:7.1%} right, {figures['milliseconds']:.1f} ms a pair"
         )
     if not report["better"]:
         print("The new verifier is worse than the one in use, or no better. Keep the one in use.")
-    if report["better"] or out:
-        print(
-            f"Saved in {folder}."
-            + (
-                f" To use it, set cache.verifier: {folder}"
-                if out
-                else " The server takes it up by itself."
-            )
-        )
+    if out:
+        print(f"Saved in {folder}. To use it, set cache.verifier: {folder}")
+    elif report["better"]:
+        print(f"Saved in {folder}. The server takes it up by itself.")
 
 
 if __name__ == "__main__":

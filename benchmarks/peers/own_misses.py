@@ -7,8 +7,7 @@ import sys
 import tempfile
 import time
 
-from cag_serve.engines.absent import AbsentEngine
-from cag_serve.engines.base import Delta, Request
+from cag_serve.engines.base import AbsentEngine, Delta, Request
 from cag_serve.service import Service
 from cag_serve.settings import Settings
 

@@ -30,7 +30,7 @@ _TOKEN_IDS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Passage:
+class InputPart:
     """As much of an input as the embedder reads at once."""
 
     text: str
@@ -50,7 +50,7 @@ class Embeddings:
             raise BadRequest(_TOKEN_IDS, param="input")
         body = validate(wire.EmbeddingBody, given)
         texts = [body.input] if isinstance(body.input, str) else body.input
-        inputs: list[list[Passage]] = []
+        inputs: list[list[InputPart]] = []
         with self._in_line(len(texts)):
             for start in range(0, len(texts), PIECE):
                 inputs += await self._pool.run(self._split_all, texts[start : start + PIECE])
@@ -77,7 +77,7 @@ class Embeddings:
                 raise Overloaded(message, retry_after="5")
             yield
 
-    def _split_all(self, texts: list[str]) -> list[list[Passage]]:
+    def _split_all(self, texts: list[str]) -> list[list[InputPart]]:
         encoder = self._embedder.encoder
         if all(0 < len(text) <= MAX_CHARACTERS for text in texts):
             counts = [encoder.count_tokens(text) for text in texts]
@@ -85,11 +85,11 @@ class Embeddings:
                 return [self._split(text, count) for text, count in zip(texts, counts)]
         raise BadRequest(f"Each input must hold 1 to {MAX_TOKENS} tokens.", param="input")
 
-    def _split(self, text: str, tokens: int) -> list[Passage]:
+    def _split(self, text: str, tokens: int) -> list[InputPart]:
         """Halves `text`, at a space if one is near, until the embedder reads all of each part."""
         encoder = self._embedder.encoder
         if tokens <= encoder.max_tokens - SPECIAL_TOKENS:
-            return [Passage(text, tokens)]
+            return [InputPart(text, tokens)]
         middle = len(text) // 2
         space = text.rfind(" ", middle // 2, middle)
         cut = space if space > 0 else middle
@@ -111,7 +111,7 @@ class Embeddings:
         return vectors
 
 
-def _mean(passages: list[Passage], vectors: list[Vectors]) -> Vectors:
+def _mean(passages: list[InputPart], vectors: list[Vectors]) -> Vectors:
     if len(vectors) == 1:
         return vectors[0]
     mean = np.average(vectors, axis=0, weights=[passage.tokens for passage in passages])

@@ -9,7 +9,7 @@ from cag_serve.api import sealing
 from cag_serve.api.wire import CagOptions, Named, Open, Untranslatable, plain
 from cag_serve.core.errors import BadRequest
 from cag_serve.core.prompt_caching import mark_of, unmarked, unmarked_messages
-from cag_serve.core.request import Message, without
+from cag_serve.core.request import Json, Message, without
 from cag_serve.engines.upstream.messages import (
     THINKING_BLOCKS,
     TOOL_CHOICES,
@@ -17,8 +17,6 @@ from cag_serve.engines.upstream.messages import (
     UNTITLED,
     detail_of,
 )
-
-Block = dict[str, Any]
 
 _NOT_IN_CHAT = ("resumption", "compaction", "container", "mcp_servers", "fallbacks")
 _TRANSLATED = {"system", "stop_sequences", "metadata", "tool_choice", "output_config", "thinking"}
@@ -30,7 +28,7 @@ _NOT_PARTS = ("tool_use", "tool_result", *THINKING_BLOCKS)
 
 class Turn(Open):
     role: Literal["user", "assistant", "system"]
-    content: str | list[Block]
+    content: str | list[Json]
 
 
 class Metadata(Open):
@@ -43,7 +41,7 @@ class CountBody(Named):
 
 class MessagesBody(CountBody):
     max_tokens: int = Field(ge=1)
-    system: str | list[Block] | None = None
+    system: str | list[Json] | None = None
     metadata: Metadata | None = None
     stop_sequences: list[str] | None = None
     tools: list[dict[str, Any]] | None = None
@@ -116,7 +114,7 @@ def _content(parts: list[dict[str, Any]]) -> Any:
     return parts if any(map(mark_of, parts)) else plain(parts)
 
 
-def _part(block: Block, native: bool) -> dict[str, Any]:
+def _part(block: Json, native: bool) -> dict[str, Any]:
     kind = block["type"]
     if kind == "text":
         return {"type": "text", "text": block["text"]} | mark_of(block)
@@ -143,12 +141,12 @@ def _data_url(source: dict[str, Any]) -> str:
     return f"data:{source['media_type']};base64,{source['data']}"
 
 
-def _call(block: Block) -> dict[str, Any]:
+def _call(block: Json) -> dict[str, Any]:
     function = {"name": block["name"], "arguments": json.dumps(block["input"], ensure_ascii=False)}
     return {"id": block["id"], "type": "function", "function": function}
 
 
-def _result(block: Block, native: bool) -> Message:
+def _result(block: Json, native: bool) -> Message:
     content = block.get("content") or ""
     blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
     parts = [TOOL_FAILED] if block.get("is_error") else []

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import orjson
 
-Json = dict[str, Any]
+from cag_serve.core.request import Json
 
 _ONE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 

@@ -11,14 +11,12 @@ from sklearn.manifold import TSNE
 from cag_serve.cache.scope import normalise
 from cag_serve.commands.forecast import Range, forecast, usual_check_cost, vectors_of
 from cag_serve.commands.logs import Row
-from cag_serve.commands.pages import write_page
+from cag_serve.commands.outputs import write_page
 from cag_serve.commands.replay import embedder_for
 from cag_serve.core.vectors import Vectors, leaders
 from cag_serve.settings import Settings
 
-GROUPED = (
-    0.75  # the cosine to a group's first question, and to no other, so that groups do not chain
-)
+GROUPED = 0.75  # the cosine to a group's first question alone, so that groups do not chain
 MAPPED = 1500
 FEWEST_MAPPED = 10
 

@@ -81,9 +81,8 @@ def usual_check_cost(settings: Settings, cost: float) -> float:
     """By the two models' prices, where a generation costs `cost`."""
     read = PASSAGE_TOKENS if settings.knowledge.expects_documents else CHECK_TOKENS
     generation = settings.model.prices.of(read, USUAL_ANSWER_TOKENS)
-    return (
-        cost * settings.checker_model().prices.of(CHECK_TOKENS, 1) / generation if generation else 0
-    )
+    check = settings.checker_model().prices.of(CHECK_TOKENS, 1)
+    return cost * check / generation if generation else 0
 
 
 def vectors_of(questions: list[str], embedder: Embedder) -> Vectors:

@@ -1,9 +1,15 @@
-"""A file that a command will write at the end of a long run."""
+"""The files that commands write at the end of a long run."""
 
 import os
 from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader
 
 from cag_serve.core.errors import StartError
+
+_TEMPLATES = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
+_TEMPLATES.filters |= {"percent": "{:.1%}".format, "whole": "{:,.0f}".format}
 
 
 def make_way_for(path: Path, *inputs: Path | None) -> None:
@@ -18,3 +24,8 @@ def make_way_for(path: Path, *inputs: Path | None) -> None:
         raise StartError(f"{path} is read by this command; name another file to write")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise StartError(f"cannot write {path}: Permission denied")
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    page = _TEMPLATES.get_template(template).render(**values)
+    path.write_text(page, encoding="utf-8", errors="replace")

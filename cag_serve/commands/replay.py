@@ -68,20 +68,15 @@ def with_answers(rows: list[Row], distinct_label: str | None = None) -> list[Row
     """Gives each row that has only a label one fixed answer for that label."""
     complete = []
     for row in rows:
-        label = (
-            f"{row.label} {row.question}"
-            if distinct_label and row.label == distinct_label
-            else row.label
-        )
+        is_distinct = distinct_label and row.label == distinct_label
+        label = f"{row.label} {row.question}" if is_distinct else row.label
         if row.answer is None and label is None:
             raise StartError(
                 f"replay needs an answer or a label for {row.question!r}."
                 " Name their column with --answer-column or --label-column, or use `analyze`"
             )
-        answer = (
-            row.answer or f"{PLACEHOLDER}{hashlib.sha256(str(label).encode()).hexdigest()[:8]}_0."
-        )
-        complete.append(replace(row, label=label, answer=answer))
+        digest = hashlib.sha256(str(label).encode()).hexdigest()[:8]
+        complete.append(replace(row, label=label, answer=row.answer or f"{PLACEHOLDER}{digest}_0."))
     return complete
 
 

@@ -16,6 +16,11 @@ from cag_serve.commands.replay import Tally, embedder_for, replay
 from cag_serve.commands.thresholds import fixed_thresholds, plot
 from cag_serve.settings import Settings
 
+COLUMNS = (
+    *("policy", "hits", "semantic", "checked", "generations\nsaved"),
+    *("wrong", "of\nrequests", "of\nhits", "of semantic\nhits"),
+)
+
 
 def report(
     rows: list[Row],
@@ -39,47 +44,13 @@ def report(
         fixed = fixed_thresholds(rows, embedder, replayed.truth)
     plot(ours, fixed, picture)
     if as_json:
-        groups = {"budgets": ours, "thresholds": fixed}
-        print(
-            json.dumps(
-                {name: {k: asdict(t) for k, t in group.items()} for name, group in groups.items()}
-            )
-        )
+        print(json.dumps({"budgets": ours, "thresholds": fixed}, default=asdict))
         return
-    table = Table(
-        "policy",
-        "hits",
-        "semantic",
-        "checked",
-        "generations\nsaved",
-        "wrong",
-        "of\nrequests",
-        "of\nhits",
-        "of semantic\nhits",
-        box=None,
-    )
-    named = {f"budget {b:.1%}": t for b, t in ours.items()} | {
-        f"cosine {c:g}": t for c, t in fixed.items()
-    }
-    for name, tally in named.items():
-        shares = (
-            tally.wrong / tally.requests,
-            tally.error,
-            tally.wrong_semantic / max(tally.semantic, 1),
-        )
-        hits = (
-            f"{tally.hits / tally.requests:.1%}",
-            str(tally.semantic),
-            str(tally.checked),
-            f"{tally.saved:.1%}",
-            str(tally.wrong),
-        )
-        table.add_row(
-            name,
-            *hits,
-            *(f"{share:.2%}" for share in shares),
-            style="bold" * name.startswith("budget"),
-        )
+    table = Table(*COLUMNS, box=None)
+    for budget, tally in ours.items():
+        table.add_row(f"budget {budget:.1%}", *_cells(tally), style="bold")
+    for cosine, tally in fixed.items():
+        table.add_row(f"cosine {cosine:g}", *_cells(tally))
     Console(width=100).print(table)
     print(f"{len(rows)} requests. Audits count as generations. The plot is in {picture}.")
     print(_about_the_checker(stand_in, replayed.statistics))
@@ -89,14 +60,18 @@ def report(
         )
 
 
+def _cells(tally: Tally) -> list[str]:
+    hits = [f"{tally.hits / tally.requests:.1%}", str(tally.semantic), str(tally.checked)]
+    of_semantic = tally.wrong_semantic / max(tally.semantic, 1)
+    wrong = [f"{share:.2%}" for share in (tally.wrong / tally.requests, tally.error, of_semantic)]
+    return [*hits, f"{tally.saved:.1%}", str(tally.wrong), *wrong]
+
+
 def _about_the_checker(stand_in: StandIn, statistics: dict[str, Any]) -> str:
     checker = statistics["checker"]
     if not checker["on"]:
-        return (
-            f"No checker was used: {checker['finding']}."
-            if checker["model"] and checker["finding"]
-            else "No checker was used."
-        )
+        why = checker["model"] and checker["finding"]
+        return f"No checker was used: {why}." if why else "No checker was used."
     who = "The labels stood in for the checker" if stand_in is StandIn.labels else checker["model"]
     spent = f"{checker['checks']} checks cost {checker['money']:.4f}"
     return f"{who}: {spent}, and {statistics['saved']['money']:.4f} was saved net of them."

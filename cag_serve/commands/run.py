@@ -131,12 +131,12 @@ def run(config: dict[str, Any]) -> None:
 def _require_fitting_cards(settings: Settings) -> None:
     """Here too, so that a refusal comes before gigabytes are downloaded."""
     from cag_serve.encoders.loading import has_cuda
-    from cag_serve.engines import hardware, placement
+    from cag_serve.engines import hardware
     from cag_serve.engines.loading import require_fitting_card
 
     require_fitting_card(settings)
     if has_cuda():
-        placement.gpus_a_replica(settings, len(hardware.cards()))
+        hardware.gpus_a_replica(settings, len(hardware.cards()))
 
 
 def _require_free_port(host: str, port: int) -> None:

@@ -10,9 +10,9 @@ from cag_serve.commands.logs import Row
 from cag_serve.core.deltas import Delta, Usage
 from cag_serve.core.request import Request, text_of
 from cag_serve.encoders.embedder import Embedder
-from cag_serve.engines.absent import TextEngine
+from cag_serve.engines.base import TextEngine
+from cag_serve.engines.upstream.usage import BYTES_A_TOKEN
 
-CHARACTERS_A_TOKEN = 4
 TENANT = "default"
 PLACEHOLDER = "See article "  # begins the answer that stands in for a bare label
 USUAL_ANSWER_TOKENS = 120  # what a placeholder is taken to cost
@@ -74,8 +74,8 @@ class LoggedAnswers(TextEngine):
 
 def _reply(request: Request, text: str) -> Delta:
     read = sum(len(text_of(message)) for message in request.messages)
-    written = len(text) // CHARACTERS_A_TOKEN + 1
+    written = len(text) // BYTES_A_TOKEN + 1
     if text.startswith(PLACEHOLDER):
         written = USUAL_ANSWER_TOKENS
-    usage = Usage(read // CHARACTERS_A_TOKEN + 1, written)
+    usage = Usage(read // BYTES_A_TOKEN + 1, written)
     return Delta(text, finish="stop", usage=usage)

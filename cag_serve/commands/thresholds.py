@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
+from cag_serve.commands.forecast import vectors_of
 from cag_serve.commands.logs import Row
 from cag_serve.commands.replay import Tally
-from cag_serve.commands.stand_ins import TENANT
 from cag_serve.core.vectors import leaders
 from cag_serve.encoders.embedder import Embedder
 
@@ -23,9 +21,7 @@ def fixed_thresholds(
     stored = list(first.values())
     place = {question: i for i, question in enumerate(first)}
     tallies = {}
-    for threshold, leader in leaders(
-        np.array([embedder.vector(q, tenant=TENANT) for q in first]), THRESHOLDS
-    ).items():
+    for threshold, leader in leaders(vectors_of(list(first), embedder), THRESHOLDS).items():
         tally = Tally()
         tallies[threshold] = tally
         for row in rows:

@@ -6,7 +6,8 @@ from typing import Any
 
 from cag_serve.core.ids import pseudonym
 
-Message = dict[str, Any]
+Json = dict[str, Any]
+Message = Json
 
 # The forwarded fields by which an upstream could tell end users apart.
 IDENTIFYING = ("user", "safety_identifier", "metadata")

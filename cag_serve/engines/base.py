@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol, runtime_checkable
 
 from cag_serve.core.deltas import Choice, Delta, Usage, assemble
+from cag_serve.core.errors import ModelFailed
 from cag_serve.core.request import Message, Request
 
 OnFailure = Callable[[str, str], None]  # is told a model's name, and the kind of its failure
@@ -83,3 +84,31 @@ async def all_choices(engine: Engine, request: Request) -> AsyncGenerator[Delta,
                     yield replace(delta, index=offset + delta.index) if offset else delta
         if (seed := request.options.get("seed")) is not None:
             request = replace(request, options=request.options | {"seed": seed + 1})
+
+
+class TextEngine:
+    """All of an engine but `generate`, for one that has no model behind it."""
+
+    is_local = False
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def shorten(self, text: str, tokens: int, of: int) -> str:
+        return text[: len(text) * tokens // of]
+
+    def asking_for_letters(self, request: Request, alphabet: str, count: int) -> Request:
+        return request
+
+    def is_dead(self) -> bool:
+        return False
+
+    async def close(self) -> None:
+        return
+
+
+class AbsentEngine(TextEngine):
+    """For a cache whose answers come from elsewhere: only its caller can generate."""
+
+    def generate(self, request: Request) -> AsyncGenerator[Delta, None]:
+        raise ModelFailed("This cache has no model to generate with.")

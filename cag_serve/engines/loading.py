@@ -7,9 +7,8 @@ from importlib.util import find_spec
 from cag_serve.core import extras
 from cag_serve.core.errors import StartError
 from cag_serve.encoders.loading import has_cuda
-from cag_serve.engines import hardware, memory, placement
-from cag_serve.engines.absent import AbsentEngine
-from cag_serve.engines.base import Engine, OnFailure
+from cag_serve.engines import hardware, memory
+from cag_serve.engines.base import AbsentEngine, Engine, OnFailure
 from cag_serve.settings import Settings
 from cag_serve.settings.model import ModelSettings
 
@@ -46,7 +45,7 @@ def require_fitting_card(settings: Settings) -> None:
     if cards and not has_cuda():
         import torch
 
-        placement.require_driver(cards, torch.version.cuda)
+        hardware.require_driver(cards, torch.version.cuda)
     elif largest := max((card.size or 0 for card in cards), default=0):
         memory_plan(settings, total=largest, free=largest)
 

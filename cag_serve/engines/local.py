@@ -96,13 +96,10 @@ class LocalEngine:
                     finish = "stop"
                     break
                 written += 1
-                is_marker = token.id in markers
-                piece = (
-                    self.vocabulary.written(token.id)
-                    if is_marker
-                    else self.vocabulary.join([token.id])
-                )
-                held += characters.decode(piece)
+                if token.id in markers:
+                    held += characters.decode(self.vocabulary.written(token.id))
+                else:
+                    held += characters.decode(self.vocabulary.join([token.id]))
                 if logprobs is not None:
                     described.append(self._describe(token, logprobs))
                 if found := [held.index(text) for text in stop if text in held]:

@@ -12,14 +12,12 @@ from cag_serve.core.deltas import Delta, Usage
 from cag_serve.core.errors import ModelFailed, ModelTimedOut
 from cag_serve.core.request import Request, attachments_of, text_of
 from cag_serve.core.shares import NO_TENANT, working_for
-from cag_serve.engines.absent import AbsentEngine
-from cag_serve.engines.base import Engine, Forwarder, RawResponse
-from cag_serve.engines.upstream.usage import tokens_in
+from cag_serve.engines.base import AbsentEngine, Engine, Forwarder, RawResponse
+from cag_serve.engines.upstream.usage import TOKENS_AN_ATTACHMENT, tokens_in
 from cag_serve.settings.access import AuthSettings
 from cag_serve.settings.model import ModelSettings, Prices
 from cag_serve.store.spending import Call, Spending
 
-TOKENS_AN_ATTACHMENT = 1500  # an estimate, until the model has said what it used
 MEDIA_ROUTES = ("audio/", "images/")  # whose prices are not those of the model's tokens
 
 

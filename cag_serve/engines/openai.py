@@ -8,7 +8,6 @@ from cag_serve.core.deltas import Delta
 from cag_serve.core.request import Request
 from cag_serve.engines.base import OnFailure, RawResponse
 from cag_serve.engines.upstream.adapter import Adapter
-from cag_serve.engines.upstream.connection import Connection
 from cag_serve.engines.upstream.failover import Failover
 from cag_serve.settings.model import ModelSettings
 
@@ -21,8 +20,8 @@ class OpenAIEngine:
 
     def __init__(self, settings: ModelSettings, on_failure: OnFailure | None = None) -> None:
         self.name = settings.name or ""
-        self._connections = list(map(Connection, settings.chain))
-        adapters = list(map(Adapter, settings.chain, self._connections))
+        adapters = list(map(Adapter, settings.chain))
+        self._connections = [adapter.connection for adapter in adapters]
         self._failover = Failover(adapters, on_failure)
 
     def generate(self, request: Request) -> AsyncGenerator[Delta, None]:

@@ -13,9 +13,7 @@ from transformers.utils.chat_parsing import ResponseParser
 
 from cag_serve.core.deltas import Delta
 from cag_serve.core.errors import BadRequest
-from cag_serve.core.request import Message
-
-Tool = dict[str, Any]
+from cag_serve.core.request import Json, Message
 
 _UNREADABLE = (ValueError, LookupError, TypeError)
 
@@ -33,7 +31,7 @@ def response_template(tokenizer: Any, model_type: str) -> dict[str, Any]:
     return dict(of_family(model_type) or of_family("qwen2"))
 
 
-def instructions(tools: list[Tool]) -> str:
+def instructions(tools: list[Json]) -> str:
     """For a model whose chat template knows nothing of tools."""
     functions = "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools)
     return (
@@ -71,7 +69,7 @@ def as_text(message: Message) -> Message:
     return {"role": message["role"], "content": message["content"] + written}
 
 
-def forcing_schema(tools: list[Tool], choice: Any) -> dict[str, Any] | None:
+def forcing_schema(tools: list[Json], choice: Any) -> dict[str, Any] | None:
     """The schema of the call that `tool_choice` demands, if it demands one."""
     if choice in (None, "auto"):
         return None

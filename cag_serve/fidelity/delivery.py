@@ -1,5 +1,7 @@
 """Delivers a hit in the mode that the settings or the request ask for."""
 
+import math
+import secrets
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import replace
@@ -9,9 +11,9 @@ from cag_serve.core.deltas import Delta, Usage
 from cag_serve.core.reply import Answer, Grounding, Outcome
 from cag_serve.core.request import Request
 from cag_serve.engines.base import Engine
-from cag_serve.fidelity import replay, upstream
+from cag_serve.fidelity import upstream
 from cag_serve.fidelity.check import checked
-from cag_serve.fidelity.prompt import END
+from cag_serve.fidelity.upstream import END
 from cag_serve.settings import Settings
 
 if TYPE_CHECKING:
@@ -45,9 +47,9 @@ class Fidelity:
     async def deliver(
         self, answer: Answer, request: Request, outcome: Outcome
     ) -> AsyncGenerator[Delta, None]:
-        texts, tokens, finish = replay.within(answer, request.max_tokens, self._engine)
+        texts, tokens, finish = _within(answer, request.max_tokens, self._engine)
         for index, text in enumerate(texts):
-            fields = replay.fields_of(answer, index, outcome.cache == "exact")
+            fields = _fields_of(answer, index, outcome.cache == "exact")
             if fields and fields.extra:
                 yield replace(fields, tool_calls=None)
             if outcome.stale:
@@ -75,11 +77,11 @@ class Fidelity:
             if mode == "constrained":
                 return upstream.constrained(self._engine, text, request)
             return upstream.biased(self._engine, text, request, strength, self._tokenizer)
-        from cag_serve.fidelity import constrained, logit_bias
+        from cag_serve.fidelity import local
 
         if mode == "constrained":
-            return constrained.decode(self._local, text, request)
-        return logit_bias.decode(self._local, text, request, strength)
+            return local.constrained(self._local, text, request)
+        return local.biased(self._local, text, request, strength)
 
     def _asked(self, request: Request) -> str:
         return request.controls.fidelity or self._settings.mode
@@ -96,3 +98,32 @@ class Fidelity:
             tokens = len(self._local.vocabulary.encode_exactly(text))
             return END not in text and tokens <= min(limit, self._local.decoder.context // 4)
         return END not in text and len(text.encode()) <= 4 * limit
+
+
+def _fields_of(answer: Answer, index: int, is_exact: bool) -> Delta | None:
+    """What a choice held beside its text. Its calls get new ids."""
+    if not answer.fields:
+        return None
+    extra = dict(answer.fields[index])
+    calls = [
+        call | {"index": place, "id": f"call_{secrets.token_hex(12)}"}
+        for place, call in enumerate(extra.pop("tool_calls", ()))
+    ]
+    if not is_exact:  # a model's reasoning is about the question that it was asked
+        extra = {name: value for name, value in extra.items() if name == "annotations"}
+    return Delta(index=index, tool_calls=calls or None, extra=extra or None)
+
+
+def _within(answer: Answer, max_tokens: int | None, engine: Engine) -> tuple[list[str], int, str]:
+    """The answer's choices, cut to `max_tokens`; their tokens; and the finish reason."""
+    count = len(answer.choices)
+    tokens = answer.usage.completion_tokens
+    if max_tokens is None:
+        return answer.choices, tokens, "stop"
+    # Not every server says how many tokens went on reasoning, but a token is at least a byte.
+    longest = max(len(text.encode()) for text in answer.choices)
+    each = min(math.ceil((tokens - answer.usage.reasoning_tokens) / count), longest)
+    if each <= max_tokens:
+        return answer.choices, min(tokens, max_tokens * count), "stop"
+    cut = [engine.shorten(text, max_tokens, each) for text in answer.choices]
+    return cut, max_tokens * count, "length"

@@ -1,4 +1,4 @@
-"""The decoding modes, as far as OpenAI's API can express them."""
+"""The decoding modes, as far as OpenAI's API can express them, and the prompt that they share."""
 
 import json
 from collections.abc import AsyncGenerator
@@ -10,14 +10,23 @@ from tokenizers import Tokenizer
 from cag_serve.core import extras
 from cag_serve.core.deltas import Delta
 from cag_serve.core.request import Request
-from cag_serve.engines.base import Engine, complete
+from cag_serve.engines.base import Engine, OwnCall, complete
 from cag_serve.engines.schemas import json_format
-from cag_serve.fidelity.prompt import END, repeating
 
 MAX_BIAS_ENTRIES = 300  # within what hosted servers accept
 TEMPERATURE = 0.1
 SPARE_TOKENS = 16  # the upstream may spell the text in more tokens than its tokenizer does
 SPARE_JSON_TOKENS = 32
+END = "<CACHE_END>"
+_EXAMPLES = ("The battery holds 4422 mAh.", "1. Open Settings\n2. Choose “账户”")
+
+
+def repeating(text: str, request: Request, **fields: Any) -> Request:
+    messages = [{"role": "system", "content": "Repeat the user's text exactly."}]
+    for example in _EXAMPLES:
+        messages += [{"role": role, "content": example + END} for role in ("user", "assistant")]
+    messages.append({"role": "user", "content": text + END})
+    return OwnCall(messages, tenant=request.tenant, model=request.model, **fields)
 
 
 @cache

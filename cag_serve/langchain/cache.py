@@ -13,7 +13,7 @@ from langchain_core.caches import RETURN_VAL_TYPE, BaseCache
 
 from cag_serve.cache.lookup import Lookup
 from cag_serve.core.errors import StartError
-from cag_serve.engines.absent import AbsentEngine
+from cag_serve.engines.base import AbsentEngine
 from cag_serve.langchain.generations import deltas_of, generations_of, tools_called
 from cag_serve.langchain.prompts import request_of
 from cag_serve.service import Service

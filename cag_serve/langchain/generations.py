@@ -10,9 +10,9 @@ from langchain_core.outputs import ChatGeneration, Generation
 
 from cag_serve.core.deltas import Delta, Usage
 from cag_serve.core.reply import Answer
-from cag_serve.core.request import Request, text_of
+from cag_serve.core.request import Request, text_of, without
+from cag_serve.engines.upstream.usage import tokens_in
 
-CHARACTERS_A_TOKEN = 4  # for models that report no usage
 _FIELD = "langchain"  # of a stored choice; it holds the whole message
 _ENDING = re.compile(r"(finish|stop|done|completion)_?reason|status|incomplete_details", re.I)
 _FINISHED = ("stop", "end_turn", "stop_sequence", "complete", "completed", "eos", "eos_token")
@@ -65,7 +65,7 @@ def _chat_generation(text: str, stored: dict[str, Any] | None, is_exact: bool) -
 def _text_blocks(blocks: list[Any]) -> list[Any]:
     """With no ids, since a provider refuses the id of a text whose reasoning is missing."""
     return [
-        block if isinstance(block, str) else _without(block, "id")
+        block if isinstance(block, str) else without(block, "id")
         for block in blocks
         if _kind_of(block) == "text"
     ]
@@ -78,8 +78,8 @@ def _delta(generation: Generation, index: int) -> Delta:
     whole = {
         "content": message.content,
         "tool_calls": message.tool_calls,
-        "additional_kwargs": _without(message.additional_kwargs, "parsed"),
-        "response_metadata": _described(_without(message.response_metadata, "id")),
+        "additional_kwargs": without(message.additional_kwargs, "parsed"),
+        "response_metadata": _described(without(message.response_metadata, "id")),
         "usage_metadata": message.usage_metadata,
     }
     stored = {
@@ -141,11 +141,7 @@ def _usage(request: Request, generations: Sequence[Generation]) -> Usage:
         return Usage(reported["input_tokens"], reported["output_tokens"])
     read = sum(len(text_of(message)) for message in request.messages)
     written = sum(len(generation.text) for generation in generations)
-    return Usage(read // CHARACTERS_A_TOKEN, written // CHARACTERS_A_TOKEN)
-
-
-def _without(fields: dict[str, Any], unwanted: str) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if name != unwanted}
+    return Usage(tokens_in(read), tokens_in(written))
 
 
 def _json(value: Any) -> str:

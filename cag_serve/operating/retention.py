@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, Select, Table, func, select
+from sqlalchemy import Select, Table, func, select
 
 from cag_serve.core.workers import Pool
 from cag_serve.entries.entry import NEVER
@@ -33,7 +33,7 @@ class Room(NamedTuple):
     rows: float
     bytes: float
 
-    def left_out(self, newest_first: Iterator[Row[Any]]) -> list[int]:
+    def left_out(self, newest_first: Iterator[Any]) -> list[int]:
         """Of rows with an id and a size, those that do not fit."""
         surplus = []
         rows, size = self
@@ -90,7 +90,7 @@ class Retention:
     async def _surplus(self, log: Table, room: Room) -> list[int]:
         """The oldest rows of the busiest tenants, so that none pushes out another's."""
         sizes = select(log.c.tenant, func.count(), func.sum(bytes_in(log))).group_by(log.c.tenant)
-        summed: list[Row[Any]] = await self.store.sift(sizes, list, self.pool)
+        summed: list[Any] = await self.store.sift(sizes, list, self.pool)
         used = {tenant: Room(rows, size) for tenant, rows, size in summed}
         most_rows = _fair_share([each.rows for each in used.values()], room.rows)
         most_bytes = _fair_share([each.bytes for each in used.values()], room.bytes)

@@ -29,8 +29,7 @@ from cag_serve.core.workers import Workers
 from cag_serve.encoders import models
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.encoders.loading import has_cuda
-from cag_serve.engines.absent import AbsentEngine
-from cag_serve.engines.base import Engine
+from cag_serve.engines.base import AbsentEngine, Engine
 from cag_serve.engines.loading import Engines
 from cag_serve.engines.metered import Meter
 from cag_serve.entries.review import ReviewQueue

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, select
 from cag_serve.knowledge.revisions import FILE_ORIGINS, MEMBER
 from cag_serve.knowledge.storage import read_details
 from cag_serve.snapshot.lines import ROWS_AT_ONCE
-from cag_serve.snapshot.orders import Orders
+from cag_serve.snapshot.orders import Removals
 from cag_serve.store.claim import ABANDONED_AFTER
 from cag_serve.store.database import insert_new
 from cag_serve.store.schema import chunks, claims, documents
@@ -18,7 +18,7 @@ from cag_serve.store.schema import chunks, claims, documents
 def add_documents(
     snapshot: Connection,
     target: Connection,
-    orders: Orders,
+    orders: Removals,
     taken: float,
     position: int,
     counts: Counter[str],
@@ -48,7 +48,7 @@ def _is_a_file(row: Row[Any]) -> bool:
     return row.origin in FILE_ORIGINS and bool(row.details)
 
 
-def _is_erased(row: Row[Any], orders: Orders, taken: float) -> bool:
+def _is_erased(row: Row[Any], orders: Removals, taken: float) -> bool:
     tenants = (row.details and read_details(row.details)[0].tenants) or ()
     return len(tenants) == 1 and orders.erase(tenants[0], None, taken)
 

@@ -1,6 +1,9 @@
 """Adds a snapshot's answers and pins. A question that the store knows keeps its answer, but for a pin."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
+from itertools import accumulate
+from math import inf
 from typing import Any
 
 from sqlalchemy import Connection, Row, select
@@ -12,17 +15,38 @@ from cag_serve.core.vectors import unpack
 from cag_serve.entries.entry import NEVER, hashed
 from cag_serve.entries.rows import wording_of
 from cag_serve.snapshot.lines import ROWS_AT_ONCE
-from cag_serve.snapshot.orders import Orders
-from cag_serve.snapshot.versions import Versions
+from cag_serve.snapshot.orders import Removals
 from cag_serve.store.database import insert_new
-from cag_serve.store.schema import answers, wordings
+from cag_serve.store.schema import answers, chunks, wordings
 
 _IS_A_PIN = (wordings.c.deadline == NEVER) & (wordings.c.status == "live")
 
 
+class Versions:
+    """Carries an answer's freshness from one store's change log to another's.
+
+    An answer is checked against the chunks that are newer than its version.
+
+    So in the store it must be older than every chunk that it has not yet been checked against.
+    """
+
+    def __init__(self, snapshot: Connection, target: Connection, position: int) -> None:
+        """`target` has the snapshot's chunks already, at `position`."""
+        query = select(chunks.c.id, chunks.c.version)
+        theirs = {row.id: row.version for row in snapshot.execute(query)}
+        pairs = sorted((theirs.get(row.id, inf), row.version) for row in target.execute(query))
+        self._in_snapshot = [version for version, _ in pairs]
+        just_before = (version - 1 for _, version in reversed(pairs))
+        self._in_target = list(accumulate(just_before, min, initial=position))[::-1]
+        self.newest = position
+
+    def of(self, version: int) -> int:
+        return int(self._in_target[bisect_right(self._in_snapshot, version)])
+
+
 class Entries:
     def __init__(
-        self, snapshot: Connection, target: Connection, orders: Orders, versions: Versions
+        self, snapshot: Connection, target: Connection, orders: Removals, versions: Versions
     ) -> None:
         self._snapshot = snapshot
         self._target = target

@@ -10,7 +10,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from cag_serve.core.errors import StartError
 from cag_serve.entries.entry import NEVER
 from cag_serve.snapshot import lines, places
-from cag_serve.snapshot.contents import CARRIED
+from cag_serve.snapshot.lines import CARRIED
 from cag_serve.snapshot.staging import is_known
 from cag_serve.store.database import allow_long_work, cause, engine_for
 
@@ -52,12 +52,12 @@ def _schema_of(connection: Connection) -> str:
     return schema
 
 
-def _rows(connection: Connection, counts: Counter[str]) -> Iterator[lines.Rows]:
+def _rows(connection: Connection, counts: Counter[str]) -> Iterator[lines.Batch]:
     for name in filter(inspect(connection).has_table, CARRIED):
         table = Table(name, MetaData(), autoload_with=connection)
         query = select(table).execution_options(yield_per=lines.ROWS_AT_ONCE)
         for rows in connection.execute(query).partitions():
-            yield lines.Rows(name, [str(column.name) for column in table.c], rows)
+            yield lines.Batch(name, [str(column.name) for column in table.c], rows)
             if name == "documents":
                 counts[name] += sum(bool(row.details) for row in rows)
             elif name == "wordings":

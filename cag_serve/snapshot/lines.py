@@ -25,6 +25,11 @@ LONGEST_LINE = 256 << 20
 LONGEST_HEADER = 4096
 ROWS_AT_ONCE = 1000
 DAMAGE = (gzip.BadGzipFile, zlib.error, EOFError, ValueError, LookupError, TypeError)
+# The tables that it holds. These have rules of their own: in documents, entries, orders and merge.
+MERGED = ("documents", "chunks", "wordings", "answers", "invalidations", "cutoffs")
+# Rows with an id, a tenant, a user and an age. The store gets those that it lacks.
+COPIED = ("labels", "plans", "reviews")
+CARRIED = MERGED + COPIED
 
 
 class Header(NamedTuple):
@@ -33,13 +38,13 @@ class Header(NamedTuple):
     created: float
 
 
-class Rows(NamedTuple):
+class Batch(NamedTuple):
     table: str
     columns: list[str]
     values: Sequence[Sequence[Any]]
 
 
-def write(file: IO[bytes], schema: str, batches: Iterable[Rows]) -> None:
+def write(file: IO[bytes], schema: str, batches: Iterable[Batch]) -> None:
     with gzip.GzipFile("", "wb", COMPRESSION, file) as packed:
         header = Header(FORMAT, schema, time.time())
         packed.write(_line({"snapshot": NAME} | header._asdict()))
@@ -63,7 +68,7 @@ def header_of(path: Path) -> Header | None:
             return None
 
 
-def read(path: Path) -> Iterator[Rows]:
+def read(path: Path) -> Iterator[Batch]:
     """Raises one of `DAMAGE`, at the latest after the last rows."""
     with gzip.open(path) as packed:
         packed.readline(LONGEST_HEADER)
@@ -74,7 +79,7 @@ def read(path: Path) -> Iterator[Rows]:
             value = orjson.loads(line)
             is_a_row = isinstance(value, list)
             if values and (not is_a_row or len(values) == ROWS_AT_ONCE):
-                yield Rows(heading["table"], heading["columns"], values)
+                yield Batch(heading["table"], heading["columns"], values)
                 values = []
             if is_a_row:
                 values.append(value)

@@ -11,13 +11,11 @@ from sqlalchemy import Connection, Row, Table, select
 
 from cag_serve.core.errors import BadRequest, DatabaseDown, StartError
 from cag_serve.snapshot import places
-from cag_serve.snapshot.contents import COPIED
 from cag_serve.snapshot.documents import add_documents
-from cag_serve.snapshot.entries import Entries
-from cag_serve.snapshot.lines import DAMAGE, ROWS_AT_ONCE
-from cag_serve.snapshot.orders import Orders
+from cag_serve.snapshot.entries import Entries, Versions
+from cag_serve.snapshot.lines import COPIED, DAMAGE, ROWS_AT_ONCE
+from cag_serve.snapshot.orders import Removals
 from cag_serve.snapshot.staging import damaged, stage
-from cag_serve.snapshot.versions import Versions
 from cag_serve.store import schema
 from cag_serve.store.changelog import wait_for_replicas
 from cag_serve.store.database import allow_long_work, engine_for, insert_new
@@ -59,7 +57,7 @@ def _merge(
     allow_long_work(target)
     position = store.next_position(target)  # from here on, other writers wait
     store.announce(target, position, {})
-    orders = Orders(snapshot, target)
+    orders = Removals(snapshot, target)
     documents = add_documents(snapshot, target, orders, taken, position, counts)
     versions = Versions(snapshot, target, position)
     added = {"wordings": Entries(snapshot, target, orders, versions).add(counts)}
@@ -80,7 +78,7 @@ def _merge(
     return position
 
 
-def _copy(table: Table, snapshot: Connection, target: Connection, orders: Orders) -> list[int]:
+def _copy(table: Table, snapshot: Connection, target: Connection, orders: Removals) -> list[int]:
     present = set(target.scalars(select(table.c.id)))
     added = []
     query = select(table).order_by(table.c.created)
@@ -91,7 +89,7 @@ def _copy(table: Table, snapshot: Connection, target: Connection, orders: Orders
     return added
 
 
-def _is_erased(row: Row[Any], orders: Orders) -> bool:
+def _is_erased(row: Row[Any], orders: Removals) -> bool:
     """A review item also quotes the question that its answer was written for."""
     if row.id in orders.erased_rows:
         return True

@@ -10,7 +10,7 @@ from cag_serve.knowledge.invalidation import Invalidation
 from cag_serve.store.schema import erasures, invalidations
 
 
-class Orders:
+class Removals:
     """The store's log says nothing of the snapshot's, so its orders go by the time."""
 
     def __init__(self, snapshot: Connection, target: Connection) -> None:

@@ -65,7 +65,7 @@ def _tables_of(connection: Connection) -> dict[str, Table]:
     return dict(metadata.tables)
 
 
-def _decoded(rows: lines.Rows, table: Table) -> list[dict[str, Any]]:
+def _decoded(rows: lines.Batch, table: Table) -> list[dict[str, Any]]:
     binary = [name for name in rows.columns if isinstance(table.c[name].type, LargeBinary)]
     records = [dict(zip(rows.columns, values, strict=True)) for values in rows.values]
     for record in records:

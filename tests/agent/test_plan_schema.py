@@ -7,7 +7,7 @@ from cag_serve.agent.plan_schema import plan_schema
 from cag_serve.agent.planner import Planner
 from cag_serve.agent.tools import BUILT_IN, Tool
 from cag_serve.core.deltas import Delta
-from cag_serve.engines.absent import TextEngine
+from cag_serve.engines.base import TextEngine
 from cag_serve.engines.schemas import Schema, is_strict
 from cag_serve.settings.agent import AgentSettings
 

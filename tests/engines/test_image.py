@@ -6,7 +6,7 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from cag_serve.engines.placement import gpus_a_replica
+from cag_serve.engines.hardware import gpus_a_replica
 from cag_serve.settings import Settings
 from tests.harness import ROOT
 

@@ -12,7 +12,7 @@ from cag_serve.cache.admission import is_visible
 from cag_serve.core.deltas import Delta, assemble
 from cag_serve.core.request import Request
 from cag_serve.engines.schemas import json_format
-from cag_serve.fidelity import constrained
+from cag_serve.fidelity import local as decoding
 from cag_serve.fidelity.check import checked
 from tests.harness import SMALL_MODEL, SURE_ANSWER, Server, until
 
@@ -130,15 +130,15 @@ def test_every_mode_delivers_the_stored_bytes(local, answer, stream):
         assert (asked.cache, asked.text, asked.finish) == ("exact", answer, "stop")
 
 
-@pytest.mark.parametrize("bias", [constrained.USUAL_SPELLING, -30], ids=["usual", "respelled"])
+@pytest.mark.parametrize("bias", [decoding.USUAL_SPELLING, -30], ids=["usual", "respelled"])
 async def test_constrained_decoding_itself_never_drifts(qwen, smol, monkeypatch, bias):
     """With a bias against the usual spelling, the model takes others that the guide allows."""
-    monkeypatch.setattr(constrained, "USUAL_SPELLING", bias)
+    monkeypatch.setattr(decoding, "USUAL_SPELLING", bias)
     code = "".join(f"def total_{n}(items):\n    return sum(items)  # 合计 ✓\n" for n in range(160))
     cases = [(smol, "".join(AWKWARD[:-1])), (qwen, "".join(AWKWARD) + code)]
     for engine, text in cases if bias > 0 else [(smol, "Paris is big. 电池")]:
         request = Request.asking(CAPITAL, logprobs=1 if bias > 0 else 2000)
-        [choice], _ = assemble([each async for each in constrained.decode(engine, text, request)])
+        [choice], _ = assemble([each async for each in decoding.constrained(engine, text, request)])
         assert choice.text == text
         assert (len(choice.logprobs) == len(engine.vocabulary.encode_exactly(text))) == (bias > 0)
 

@@ -7,9 +7,8 @@ from transformers import AutoConfig, MistralConfig, Qwen3Config
 from cag_serve.commands import run
 from cag_serve.core.errors import StartError
 from cag_serve.engines import hardware, loading
-from cag_serve.engines.hardware import GIB, Card, cards_in
+from cag_serve.engines.hardware import GIB, Card, cards_in, gpus_a_replica
 from cag_serve.engines.memory import least_bytes
-from cag_serve.engines.placement import gpus_a_replica
 from cag_serve.settings import Settings
 
 REPORT = "0, GPU-aa11, Tesla T4, 15360, 550.54.15\n1, GPU-bb22, NVIDIA GB10, [N/A], 550.54.15\n"

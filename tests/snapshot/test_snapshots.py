@@ -8,8 +8,8 @@ from sqlalchemy import text
 
 from cag_serve.core.errors import StartError
 from cag_serve.snapshot import export as exporting
-from cag_serve.snapshot.contents import CARRIED, LEFT_BEHIND
 from cag_serve.snapshot.export import export
+from cag_serve.snapshot.lines import CARRIED
 from cag_serve.snapshot.merge import import_snapshot
 from cag_serve.store import schema
 from cag_serve.store.database import connect, engine_for
@@ -25,6 +25,23 @@ DOCUMENTS = {
     "refunds": "# Refunds\n\nA refund reaches your account within 14 days of the return.",
     "shipping": "# Shipping\n\nParcels are shipped by rail and take 5 days.",
     "closing": "# Closing\n\nClose your account under Settings, then Profile.",
+}
+# Why a snapshot does not hold each of the other tables.
+LEFT_BEHIND = {
+    "head": "the store's own change log",
+    "changes": "the store's own change log",
+    "replicas": "the servers that are running",
+    "claims": "the servers that are running",
+    "counters": "statistics, which a second import would double",
+    "keys": "an import must not open a server, or bring a revoked key back",
+    "spending": "statistics, which a second import would double",
+    "hits": "a log of traffic",
+    "requests": "a log of traffic",
+    "erasures": "what they erased is not in it; an import obeys those of the store",
+    "dismissals": "they answer fixes that are proposed from the statistics",
+    "edits": "an edit is undone only in the store where it was made",
+    "replaced": "an edit is undone only in the store where it was made",
+    "archived": "its objects belong to one store, which deletes them",
 }
 
 

@@ -17,10 +17,8 @@ from cag_serve.api.payloads import json_response, read_json, validate
 from cag_serve.api.render import respond
 from cag_serve.core.request import without
 from cag_serve.engines.upstream.messages import ASKED_AS_MESSAGES, BETAS
-from cag_serve.engines.upstream.usage import tokens_in
+from cag_serve.engines.upstream.usage import TOKENS_AN_ATTACHMENT, tokens_in
 from cag_serve.serving.router import Router
-
-TOKENS_AN_ATTACHMENT = 1600  # what a large image costs at Anthropic
 
 
 def add_routes(router: APIRouter, intake: Intake, answering: Router, is_native: bool) -> None:

@@ -35,7 +35,7 @@ class Movement(BaseModel):
     is_regression: bool
 
 
-class Comparison(BaseModel):
+class RunComparison(BaseModel):
     against: str
     compared: int
     faults: dict[str, Movement]
@@ -43,13 +43,13 @@ class Comparison(BaseModel):
     changes: list[Change]  # the greatest loss first
 
 
-def compare(earlier: Run, later: Run, name: str) -> Comparison:
+def compare(earlier: Run, later: Run, name: str) -> RunComparison:
     before, after = _by_asking(earlier.replies), _by_asking(later.replies)
     pairs = [Change(before=before[key], after=after[key]) for key in after if key in before]
     pairs = [pair for pair in pairs if Grade.ungraded not in (pair.before.grade, pair.after.grade)]
     faults = {fault: _movement(pairs, grades) for fault, grades in FAULTS.items()}
     changes = [pair for pair in pairs if pair.before.grade is not pair.after.grade]
-    return Comparison(
+    return RunComparison(
         against=name,
         compared=len(pairs),
         faults=faults,

@@ -8,12 +8,11 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress
 
-from cag_serve.commands.evaluation.comparison import Comparison, compare
+from cag_serve.commands.evaluation.comparison import RunComparison, compare
 from cag_serve.commands.evaluation.results import Grade, Run
 from cag_serve.commands.evaluation.running import Trial, run_log
 from cag_serve.commands.logs import Row
-from cag_serve.commands.outputs import make_way_for
-from cag_serve.commands.pages import write_page
+from cag_serve.commands.outputs import make_way_for, write_page
 from cag_serve.core.errors import StartError
 
 REGRESSION = 3  # the exit status; 1 is an error, and 2 a misspelt command
@@ -92,7 +91,7 @@ def _summary(run: Run) -> list[str]:
     ]
 
 
-def _changes(earlier: Run | None, run: Run, comparison: Comparison | None) -> list[str]:
+def _changes(earlier: Run | None, run: Run, comparison: RunComparison | None) -> list[str]:
     if not (earlier and comparison):
         return []
     lines = [f"Against {comparison.against}, on {comparison.compared} questions:"]

@@ -8,8 +8,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ValidationError, computed_field
 
 from cag_serve.core.errors import StartError
-
-TIERS = ("exact", "semantic", "partial", "miss", "bypass")
+from cag_serve.operating.statistics import TIERS
 
 
 class Grade(StrEnum):

@@ -5,17 +5,14 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any
 
 import orjson
 
 from cag_serve.core.errors import UpstreamRefused
 from cag_serve.core.prompt_caching import unmarked, unmarked_messages
-from cag_serve.core.request import Message
+from cag_serve.core.request import Json, Message, without
 from cag_serve.engines.upstream import messages, turns
-from cag_serve.engines.upstream.thinking import SWITCHES
-
-Body = dict[str, Any]
+from cag_serve.engines.upstream.own_calls import SWITCHES
 
 REASONING_TOKENS = 8192  # on top of the cap that the reply itself needs
 LONGEST_ID = 64  # at OpenAI
@@ -39,7 +36,7 @@ _OF_A_FORMAT = r"response_format|text\.format|schema|strict|grammar|json_object"
 class Adaptation:
     name: str
     signs: tuple[str, ...]  # patterns, all of which are in a refusal that calls for it
-    change: Callable[[Body], Body]
+    change: Callable[[Json], Json]
 
     def is_called_for(self, refusal: UpstreamRefused) -> bool:
         said = f"{refusal.param} {refusal.code} {refusal}"
@@ -49,8 +46,8 @@ class Adaptation:
 Adaptations = tuple[Adaptation, ...]
 
 
-def _without(*names: str) -> Callable[[Body], Body]:
-    return lambda body: {name: value for name, value in body.items() if name not in names}
+def _without(*names: str) -> Callable[[Json], Json]:
+    return lambda body: without(body, *names)
 
 
 def _dropping(name: str, *signs: str) -> Adaptation:
@@ -58,43 +55,44 @@ def _dropping(name: str, *signs: str) -> Adaptation:
 
 
 def _renaming(old: str, new: str) -> Adaptation:
-    def change(body: Body) -> Body:
+    def change(body: Json) -> Json:
         return {new if name == old else name: value for name, value in body.items()}
 
     return Adaptation(f"{new} for {old}", (old, _UNKNOWN), change)
 
 
-def _streamed(body: Body) -> Body:
+def _streamed(body: Json) -> Json:
     if body.get("stream"):
         return body
     return body | {"stream": True, "stream_options": {"include_usage": True}}
 
 
-def _rewriting(rewrite: Callable[[list[Message]], list[Message]]) -> Callable[[Body], Body]:
-    return lambda body: (
-        body | {"messages": rewrite(body["messages"])} if "messages" in body else body
-    )
+def _rewriting(rewrite: Callable[[list[Message]], list[Message]]) -> Callable[[Json], Json]:
+    def change(body: Json) -> Json:
+        return body | {"messages": rewrite(body["messages"])} if "messages" in body else body
+
+    return change
 
 
-def _without_marks(body: Body) -> Body:
+def _without_marks(body: Json) -> Json:
     body = _rewriting(unmarked_messages)(unmarked(body))
     return body | {"tools": list(map(unmarked, body["tools"]))} if "tools" in body else body
 
 
-def _portable(body: Body) -> Body:
+def _portable(body: Json) -> Json:
     """Without what only Anthropic's own route takes."""
-    body = _without(*messages.OWN_OPTIONS)(_without_marks(body))
+    body = without(_without_marks(body), *messages.OWN_OPTIONS)
     return body | {"messages": list(map(messages.without_thinking, body["messages"]))}
 
 
-def _with_short_ids(body: Body) -> Body:
+def _with_short_ids(body: Json) -> Json:
     ids = {name: str(body[name]) for name in _IDS if name in body}
     too_long = {name: id.encode() for name, id in ids.items() if len(id) > LONGEST_ID}
     return body | {name: hashlib.sha256(id).hexdigest() for name, id in too_long.items()}
 
 
 def _raising_effort(effort: str) -> Adaptation:
-    def change(body: Body) -> Body:
+    def change(body: Json) -> Json:
         if "reasoning" in body:
             return body | {"reasoning": {"effort": effort}}
         return body | {"reasoning_effort": effort} if "reasoning_effort" in body else body
@@ -102,19 +100,19 @@ def _raising_effort(effort: str) -> Adaptation:
     return Adaptation(f"{effort} reasoning", (_OF_THINKING,), change)
 
 
-def _with_room(body: Body) -> Body:
+def _with_room(body: Json) -> Json:
     return body | {name: body[name] + REASONING_TOKENS for name in CAPS if name in body}
 
 
-def _lenient(body: Body) -> Body:
+def _lenient(body: Json) -> Json:
     given = body.get("response_format", {}).get("json_schema")
     if not given:
         return body
-    json_schema = _without("strict")(given)
+    json_schema = without(given, "strict")
     return body | {"response_format": {"type": "json_schema", "json_schema": json_schema}}
 
 
-def _any_json(body: Body) -> Body:
+def _any_json(body: Json) -> Json:
     """The schema moves into the instructions."""
     given = body.get("response_format", {}).get("json_schema")
     if not given:
@@ -193,7 +191,7 @@ _FOR_OWN_CALLS = (*_HARMLESS, *_OPTIONAL, ROOM_TO_REASON, *_FORMATS)
 _BARE = (*_OPTIONAL, Adaptation("no cap or store", (), _without(*CAPS, "store", "stream_options")))
 
 
-def adapted(body: Body, adaptations: Adaptations) -> Body:
+def adapted(body: Json, adaptations: Adaptations) -> Json:
     for adaptation in adaptations:
         body = adaptation.change(body)
     return body
@@ -209,7 +207,7 @@ class Leeway:
     is_by_messages: bool  # it is meant for Anthropic's own route
 
 
-def further(refusal: UpstreamRefused, body: Body, made: Adaptations, leeway: Leeway) -> Adaptations:
+def further(refusal: UpstreamRefused, body: Json, made: Adaptations, leeway: Leeway) -> Adaptations:
     """What to try next, if anything. `body` was refused, with the adaptations `made`."""
 
     def untried(adaptations: Adaptations) -> Adaptations:
@@ -230,5 +228,5 @@ def further(refusal: UpstreamRefused, body: Body, made: Adaptations, leeway: Lee
     return ()
 
 
-def _changes(adaptation: Adaptation, body: Body) -> bool:
+def _changes(adaptation: Adaptation, body: Json) -> bool:
     return "messages" in body if adaptation is BY_RESPONSES else adaptation.change(body) != body

@@ -13,23 +13,11 @@ from cachetools import LRUCache
 from cag_serve.core.cache_control import shared_lifetime
 from cag_serve.core.deltas import Delta, assemble
 from cag_serve.core.errors import ModelFailed, UpstreamRefused
-from cag_serve.core.request import Request, text_of
+from cag_serve.core.request import Json, Request, text_of, without
 from cag_serve.engines.base import is_own_call
-from cag_serve.engines.upstream import messages, own_calls, responses, thinking
-from cag_serve.engines.upstream.adaptations import (
-    ATTACHMENTS_FROM_THE_USER,
-    BY_CHAT,
-    BY_RESPONSES,
-    CAPS,
-    NO_STOP,
-    ROOM_TO_REASON,
-    Adaptations,
-    Body,
-    Leeway,
-    adapted,
-    further,
-)
-from cag_serve.engines.upstream.connection import Connection, headers_to_pass_on
+from cag_serve.engines.upstream import adaptations, messages, own_calls, responses
+from cag_serve.engines.upstream.adaptations import BY_CHAT, CAPS, Adaptations, Leeway, adapted
+from cag_serve.engines.upstream.connection import UpstreamConnection, headers_to_pass_on
 from cag_serve.engines.upstream.end_users import with_tenants_ids
 from cag_serve.engines.upstream.patience import while_it_advances, writes_something
 from cag_serve.engines.upstream.reading import Reader, cut_off, is_streamed, objects_in
@@ -42,14 +30,14 @@ REMEMBERED_KINDS = 2000  # of call
 
 
 class Adapter:
-    def __init__(self, settings: ModelSettings, connection: Connection) -> None:
+    def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
-        self._connection = connection
+        self.connection = UpstreamConnection(settings)
         self._is_hosted_api = settings.is_hosted_api
         self._is_personal = settings.is_personal
         self._learned: LRUCache[Hashable, Adaptations] = LRUCache(REMEMBERED_KINDS)
         self._takes_messages = settings.takes_messages
-        self._thinking_off = thinking.switched_off(settings)
+        self._thinking_off = own_calls.switched_off(settings)
         self._options = {name: each for name, each in settings.options.items() if each is not None}
 
     def model_for(self, request: Request) -> str:
@@ -64,7 +52,7 @@ class Adapter:
         has_begun = False
         while True:
             try:
-                if request.stream and NO_STOP not in made:
+                if request.stream and adaptations.NO_STOP not in made:
                     async with aclosing(self._call(request, body, made)) as deltas:
                         async for delta in deltas:
                             has_begun = True
@@ -75,7 +63,7 @@ class Adapter:
                     yield delta
                 return
             except UpstreamRefused as refusal:
-                more = further(refusal, adapted(body, made), made, leeway)
+                more = adaptations.further(refusal, adapted(body, made), made, leeway)
                 if more and not has_begun:
                     made += more
                 elif is_denial(refusal):
@@ -84,7 +72,7 @@ class Adapter:
                     raise
 
     async def _whole(
-        self, request: Request, body: Body, made: Adaptations, kind: Hashable
+        self, request: Request, body: Json, made: Adaptations, kind: Hashable
     ) -> list[Delta]:
         deltas = [delta async for delta in self._call(request, body, made)]
         self._learn(kind, made, request)
@@ -92,19 +80,21 @@ class Adapter:
             return deltas
         choices, usage = assemble(deltas)
         choice = choices[0]
-        if ROOM_TO_REASON not in made and own_calls.was_spent_on_reasoning(choice, usage):
-            again = await self._whole(request, body, (*made, ROOM_TO_REASON), kind)
+        if adaptations.ROOM_TO_REASON not in made and own_calls.was_spent_on_reasoning(
+            choice, usage
+        ):
+            again = await self._whole(request, body, (*made, adaptations.ROOM_TO_REASON), kind)
             return [*again, Delta(usage=usage)]
         text = own_calls.bare_text(choice.text, request)
         return [Delta(text, finish=choice.finish, usage=usage, logprobs=choice.logprobs or None)]
 
-    def _body(self, request: Request) -> Body:
+    def _body(self, request: Request) -> Json:
         body = _body(request, self.model_for(request))
         if self._is_personal:
             body = with_tenants_ids(body, request.tenant)
         defaults = self._options | (self._thinking_off if request.purpose == "check" else {})
         if any(cap in body for cap in CAPS):
-            defaults = {name: value for name, value in defaults.items() if name not in CAPS}
+            defaults = without(defaults, *CAPS)
         return defaults | body
 
     def _leeway(self, request: Request) -> Leeway:
@@ -127,7 +117,7 @@ class Adapter:
         if leeway.is_by_messages:
             return ()
         # Some of OpenAI's models take an image in a tool's result, and then do not see it.
-        for_images = (ATTACHMENTS_FROM_THE_USER,) if self._is_hosted_api else ()
+        for_images = (adaptations.ATTACHMENTS_FROM_THE_USER,) if self._is_hosted_api else ()
         return (BY_CHAT, *for_images) if leeway.is_translated else for_images
 
     def _learn(self, kind: Hashable, made: Adaptations, request: Request) -> None:
@@ -136,16 +126,15 @@ class Adapter:
         if len(made) > len(known):
             self._learned[kind] = made
             names = ", ".join(each.name for each in made if each not in known)
-            log.info(
-                "%s needs, for a call to %s: %s", self.model_for(request), request.purpose, names
-            )
+            model = self.model_for(request)
+            log.info("%s needs, for a call to %s: %s", model, request.purpose, names)
 
-    def _call(self, request: Request, body: Body, made: Adaptations) -> AsyncGenerator[Delta, None]:
+    def _call(self, request: Request, body: Json, made: Adaptations) -> AsyncGenerator[Delta, None]:
         deltas = self._exchange(request, adapted(body, made), made)
         return while_it_advances(deltas, writes_something, self.settings.timeout)
 
     async def _exchange(
-        self, request: Request, body: Body, made: Adaptations
+        self, request: Request, body: Json, made: Adaptations
     ) -> AsyncGenerator[Delta, None]:
         route = "completions" if request.raw else "chat/completions"
         betas = None
@@ -153,10 +142,10 @@ class Adapter:
         if self._leeway(request).is_by_messages and BY_CHAT not in made:
             betas = body.get(messages.BETAS)
             route, body, translate = "messages", messages.request_for(body), messages.chunks_in
-        elif BY_RESPONSES in made:
+        elif adaptations.BY_RESPONSES in made:
             route, body, translate = "responses", responses.request_for(body), responses.chunks_in
         sent = orjson.dumps(body)
-        async with self._connection.post(route, sent, request.purpose, betas) as response:
+        async with self.connection.post(route, sent, request.purpose, betas) as response:
             await _raise_for_status(response)
             chunks = objects_in(response)
             if translate:
@@ -195,7 +184,7 @@ async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
         raise ModelFailed(message, code="upstream_redirects")
 
 
-def _body(request: Request, model: str) -> Body:
+def _body(request: Request, model: str) -> Json:
     body = {"model": model, **request.options, **request.forwarded}
     body.pop(messages.ASKED_AS_MESSAGES, None)
     if request.raw:
@@ -214,7 +203,7 @@ def _body(request: Request, model: str) -> Body:
     return body
 
 
-def _kind_of(request: Request, body: Body, leeway: Leeway) -> Hashable:
+def _kind_of(request: Request, body: Json, leeway: Leeway) -> Hashable:
     """Calls of one kind are refused alike. A model may refuse one schema and take another."""
     own = (request.purpose, str(body.get("response_format"))) if is_own_call(request) else None
     return hash((body["model"], frozenset(body), str(body.get("reasoning_effort")), own, leeway))

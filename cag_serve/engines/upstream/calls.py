@@ -6,6 +6,8 @@ from typing import Any
 
 import orjson
 
+from cag_serve.core.request import without
+
 
 @dataclass(slots=True)
 class _Call:
@@ -37,7 +39,7 @@ class CallNumbers:
         function = dict(piece.get("function") or {})
         if isinstance(function.get("arguments"), dict):
             function["arguments"] = orjson.dumps(function["arguments"]).decode()
-        result = {name: value for name, value in piece.items() if name not in ("id", "type")}
+        result = without(piece, "id", "type")
         call = None if is_whole else self._continued_by(piece, function)
         if call is None:
             id = piece.get("id") or f"call_{secrets.token_hex(12)}"

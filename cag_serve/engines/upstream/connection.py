@@ -17,7 +17,7 @@ from cag_serve.engines.base import RawResponse
 from cag_serve.engines.upstream.patience import holds_something, timed_out, while_it_advances
 from cag_serve.engines.upstream.reading import is_streamed
 from cag_serve.engines.upstream.refusals import DENYING, denial
-from cag_serve.engines.upstream.usage import Meter
+from cag_serve.engines.upstream.usage import UsageWatcher
 from cag_serve.settings.model import ANTHROPIC, ModelSettings
 
 CONNECT_SECONDS = 10
@@ -41,7 +41,7 @@ _FROM_A_CLIENT = (
 )
 
 
-class Connection:
+class UpstreamConnection:
     def __init__(self, settings: ModelSettings) -> None:
         self._base = URL(settings.base_url or "")
         self._settings = settings
@@ -82,12 +82,14 @@ class Connection:
         given = response.headers
         described = {name: given[name] for name in _OF_A_BODY if name in given}
         passed = described | headers_to_pass_on(response)
-        meter = Meter(len(body), is_streamed(response), self._settings.prices_of(_model_in(body)))
+        watcher = UsageWatcher(
+            len(body), is_streamed(response), self._settings.prices_of(_model_in(body))
+        )
         pieces = while_it_advances(
-            _pieces(response, meter), holds_something, self._settings.timeout
+            _pieces(response, watcher), holds_something, self._settings.timeout
         )
         is_billed = response.ok and method == "POST" and route not in _FREE_ROUTES
-        usage = meter.usage if is_billed else Usage
+        usage = watcher.usage if is_billed else Usage
         return RawResponse(response.status, passed, pieces, response.close, usage)
 
     async def close(self) -> None:
@@ -139,10 +141,12 @@ def _model_in(body: bytes) -> str | None:
     return None
 
 
-async def _pieces(response: aiohttp.ClientResponse, meter: Meter) -> AsyncGenerator[bytes, None]:
+async def _pieces(
+    response: aiohttp.ClientResponse, watcher: UsageWatcher
+) -> AsyncGenerator[bytes, None]:
     with _as_failures():
         async for piece in response.content.iter_any():
-            meter.watch(piece)
+            watcher.watch(piece)
             yield piece
 
 

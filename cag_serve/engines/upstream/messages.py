@@ -2,15 +2,12 @@
 
 from collections.abc import AsyncIterator, Iterator
 from itertools import takewhile
-from typing import Any
 
 import orjson
 
 from cag_serve.core.prompt_caching import mark_of
-from cag_serve.core.request import Message
+from cag_serve.core.request import Json, Message, without
 from cag_serve.engines.upstream.usage import in_chats_words
-
-Json = dict[str, Any]
 
 # In `Request.forwarded`: the client asked in this format. It is not sent.
 ASKED_AS_MESSAGES = "asked_as_messages"
@@ -70,9 +67,7 @@ def is_called_for(options: Json) -> bool:
 
 def without_thinking(message: Message) -> Message:
     """Another provider cannot read Anthropic's signatures."""
-    if not thinking_in(message):
-        return message
-    return {name: value for name, value in message.items() if name != "reasoning_details"}
+    return without(message, "reasoning_details") if thinking_in(message) else message
 
 
 def detail_of(block: Json, place: int) -> Json:
@@ -158,7 +153,7 @@ def _source(url: str) -> Json:
 
 
 def _tool(tool: Json) -> Json:
-    fields = {name: value for name, value in tool.items() if name not in ("type", "function")}
+    fields = without(tool, "type", "function")
     fields |= tool["function"]
     fields["input_schema"] = fields.pop("parameters", {"type": "object"})
     return fields

@@ -9,12 +9,13 @@ import orjson
 
 from cag_serve.core.deltas import Delta, Usage
 from cag_serve.core.errors import ModelDown
+from cag_serve.core.request import without
 from cag_serve.engines.upstream.calls import CallNumbers
 from cag_serve.engines.upstream.refusals import late_refusal
 from cag_serve.engines.upstream.usage import priced, tokens_in
 from cag_serve.settings.model import Prices
 
-_MESSAGE_FIELDS = {"role", "content", "tool_calls"}
+_USUAL = {"role", "content", "tool_calls"}
 # The server writes these itself. `obfuscation` pads one chunk.
 _OWN_FIELDS = {"id", "object", "created", "model", "choices", "usage", "cag", "obfuscation"}
 _BROKE_OFF = {"error", "abort", "insufficient_system_resource", "network_error"}
@@ -96,9 +97,7 @@ class Reader:
             raise late_refusal(choice["error"])
         index = choice.get("index") or 0
         message = choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
-        extra = {
-            name: value for name, value in message.items() if value and name not in _MESSAGE_FIELDS
-        }
+        extra = {name: value for name, value in without(message, *_USUAL).items() if value}
         text = message.get("content") or ""
         if isinstance(text, list):
             extra |= _beside_the_text(text)

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from cag_serve.core.errors import UpstreamDenied, UpstreamRefused
+from cag_serve.core.request import without
 
 DENYING = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 QUOTED_BYTES = 500
@@ -34,7 +35,7 @@ def refusal_in(status: int, body: bytes, retry_after: str | None = None) -> Upst
         message = f"{message.rstrip().rstrip('.')}. {_CHECK_THE_ADDRESS}"
     details = {name: str(error[name]) for name in ("code", "param", "type") if error.get(name)}
     refusal = UpstreamRefused(status, message, retry_after=retry_after, **details)
-    refusal.extra = {name: value for name, value in error.items() if name not in _USUAL_FIELDS}
+    refusal.extra = without(error, *_USUAL_FIELDS)
     return refusal
 
 

@@ -1,12 +1,9 @@
 """A chat completion by way of OpenAI's Responses route, for models that demand it."""
 
 from collections.abc import AsyncIterator, Iterator
-from typing import Any
 
-from cag_serve.core.request import Message, attachments_of, text_of
+from cag_serve.core.request import Json, Message, attachments_of, text_of, without
 from cag_serve.engines.upstream.usage import in_chats_words
-
-Json = dict[str, Any]
 
 # Reasoning travels in a chat message's `reasoning_details`, in the form that OpenRouter gave it.
 REASONING_FORMAT = "openai-responses-v1"
@@ -46,7 +43,7 @@ async def chunks_in(objects: AsyncIterator[Json], streamed: bool) -> AsyncIterat
 def flat(nested: Json) -> Json:
     """Chat nests a thing's fields under the name of its type; Responses does not."""
     kind = nested["type"]
-    return {name: value for name, value in nested.items() if name != kind} | nested.get(kind, {})
+    return without(nested, kind) | nested.get(kind, {})
 
 
 def _tool(tool: Json) -> Json:

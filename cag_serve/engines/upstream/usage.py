@@ -2,19 +2,18 @@
 
 import math
 from contextlib import suppress
-from typing import Any
 
 import orjson
 
 from cag_serve.core.deltas import Usage
+from cag_serve.core.request import Json, without
 from cag_serve.settings.model import Prices
-
-Json = dict[str, Any]
 
 BYTES_A_TOKEN = 4  # for servers that report no usage
 MOST_KEPT = 32 << 20  # bytes of a body, or of one event
 _TOTALS = {"prompt_tokens", "completion_tokens", "total_tokens"}
 _ANTHROPICS_CACHE = ("cache_read_input_tokens", "cache_creation_input_tokens")
+TOKENS_AN_ATTACHMENT = 1600  # what a large image costs at Anthropic
 
 
 def tokens_in(size: int) -> int:
@@ -43,12 +42,12 @@ def priced(reported: Json, prices: Prices) -> Usage:
     of_completion = reported.get("completion_tokens_details") or {}
     thought = of_completion.get("reasoning_tokens") or of_completion.get("thinking_tokens")
     cached = (reported.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-    details = {name: value for name, value in reported.items() if name not in _TOTALS}
+    details = without(reported, *_TOTALS)
     cost = prices.of(prompt, completion, cached)
     return Usage(prompt, completion, thought or completion - listed, details or None, cost)
 
 
-class Meter:
+class UsageWatcher:
     """Watches a reply that is passed through."""
 
     def __init__(self, sent_bytes: int, streamed: bool, prices: Prices) -> None:

@@ -50,7 +50,8 @@ class ErasureLog:
 
     async def orders(self, *wanted: ColumnElement[bool]) -> list[Order]:
         columns = (erasures.c[name] for name in Order.__slots__)
-        return [Order(*row) for row in await self.store.rows(select(*columns).where(*wanted))]
+        rows = await self.store.rows(select(*columns).where(*wanted))
+        return [Order(**row._asdict()) for row in rows]
 
     def copy(self, orders: list[Order]) -> None:
         """Another node may have taken them, and this one may be the next to start."""

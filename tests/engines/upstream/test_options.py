@@ -3,7 +3,7 @@ import pytest
 from cag_serve.core.errors import StartError
 from cag_serve.core.request import Request
 from cag_serve.engines.base import complete
-from cag_serve.engines.upstream.thinking import SWITCHES, switched_off
+from cag_serve.engines.upstream.own_calls import SWITCHES, switched_off
 from cag_serve.settings import Settings
 from cag_serve.settings.model import ModelSettings
 from tests.api.hosted import message

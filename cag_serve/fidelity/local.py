@@ -1,7 +1,7 @@
-"""Decodes an answer under an Outlines guide that allows no other text.
+"""The decoding modes, on a model in this process.
 
-The guide runs here and not in the engine. It then needs only the tokens that occur in the text,
-which makes compiling it take milliseconds, and the engine's one backend is free for schemas.
+Outlines' guide runs here and not in the engine. It then needs only the tokens that occur in the
+text, which makes compiling it take milliseconds, and the engine's one backend is free for schemas.
 """
 
 import asyncio
@@ -15,13 +15,35 @@ from cag_serve.core.request import Request
 from cag_serve.engines.decoder import Token
 from cag_serve.engines.local import LocalEngine
 from cag_serve.engines.vocabulary import Vocabulary
+from cag_serve.fidelity.upstream import END, repeating
 
 SEGMENT = 2048  # tokens under one guide
 USUAL_SPELLING = 30.0  # a guide allows any, down to a byte a token; this bias favours the usual
 UTF8_CONTINUATIONS = range(0x80, 0xC0)
 
 
-async def decode(engine: LocalEngine, text: str, request: Request) -> AsyncGenerator[Delta, None]:
+async def biased(
+    engine: LocalEngine, text: str, request: Request, strength: float
+) -> AsyncGenerator[Delta, None]:
+    """Has the model repeat `text`, with a bias on the token that is due at each position.
+
+    Greedy decoding, in one pass: up to the first drift, each position's context is known.
+    """
+    prompt = await engine.encode(repeating(text, request))
+    due = engine.vocabulary.encode_exactly(text) + engine.vocabulary.encode_exactly(END)
+
+    async def choose() -> AsyncGenerator[Token, None]:
+        for token in await engine.decoder.score(prompt, due, 1, request.tenant):
+            rival, rival_logprob = token.top[0]
+            yield token if token.logprob + strength >= rival_logprob else Token(rival)
+
+    async for delta in engine.write(choose(), len(prompt), [END], None):
+        yield delta
+
+
+async def constrained(
+    engine: LocalEngine, text: str, request: Request
+) -> AsyncGenerator[Delta, None]:
     """`request` is what the answer was generated from, so the logprobs are the model's own."""
     prompt = await engine.encode(request)
     tokens = _tokens(engine, text, prompt, request)
