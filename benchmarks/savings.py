@@ -5,6 +5,7 @@ python -m benchmarks.savings DATA LOG... [--no-checker] [--false-no 0.1] [--fals
 
 import argparse
 import json
+import math
 import random
 import tempfile
 import time
@@ -23,6 +24,7 @@ from tests.harness import SMALL_MODEL, RayServer, Server, Upstream, last_message
 
 TOKENIZER = Tokenizer.from_file(hf_hub_download(SMALL_MODEL, "tokenizer.json"))
 HITS = ("checked", "semantic", "exact")
+PERIOD = 100  # requests
 MAIN_PRICES = {"input": 0.15, "output": 0.6}
 
 
@@ -95,23 +97,25 @@ def settings_for(upstream, log, args):
 def ask_all(server, upstream, log, args):
     counts = Counter()
     rows = log.rows if args.seed is None else shuffled(log.rows, args.seed)
+    rows = rows[: args.limit]
     with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
-        for row in rows[: args.limit]:
+        for row in rows:
             upstream.is_lenient = counts["requests"] < args.lenient
             body = {"messages": [{"role": "user", "content": row["question"]}]}
             connection.request("POST", "/v1/chat/completions", json.dumps(body))
             reply = json.load(connection.getresponse())
             cag, text = reply["cag"], reply["choices"][0]["message"]["content"]
             kind = "checked" if cag["checked"] and cag["cache"] != "partial" else cag["cache"]
-            counts["late hits"] += kind in HITS and 2 * counts["requests"] >= len(
-                rows[: args.limit]
-            )
+            period = counts["requests"] // PERIOD
+            counts["late hits"] += kind in HITS and 2 * counts["requests"] >= len(rows)
+            counts["hits", period] += kind in HITS
             counts[kind] += 1
             counts["requests"] += 1
             counts["refused"] += not cag["answered"] and kind == "miss"
             if kind in HITS and cag["answered"]:
                 if not log.serves(row["question"], text):
                     counts["wrong"] += 1
+                    counts["wrong", period] += 1
                     if args.verbose:
                         print(
                             f"  {counts['requests']} {kind} {cag['confidence']}",
@@ -139,6 +143,10 @@ def run(name, args, scratch):
             stats = server.call("GET", "/cag/stats")
             metrics = server.call("GET", "/metrics")
     report(name, counts, stats, money_spent(metrics), seconds)
+    if args.lenient:
+        periods = range(math.ceil(counts["requests"] / PERIOD))
+        for kind in ("hits", "wrong"):
+            print(f"   {kind} in each {PERIOD}:", *(counts[kind, period] for period in periods))
     if args.verbose:
         learned = stats["error"]["tenants"]["default"]
         print("  ", {name: value for name, value in learned.items() if name != "measured_by"})

@@ -20,7 +20,7 @@ LONGEST_PROMPT = 6000  # where an answer may rest on it
 LIKELY = 0.5  # the chance of a Y
 CITED = 10  # passages of one answer
 FOR_A_DECLINE = 2  # of the question's passages
-FOR_A_GRADE = 4
+FOR_A_GRADE = 3
 
 
 @dataclass(eq=False)

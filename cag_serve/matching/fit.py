@@ -20,7 +20,7 @@ VERIFIED = "verified"  # any of those, on a candidate that the trained verifier 
 BY_ANSWER = "by answer"  # the checker, on a doubtful candidate whose answer has been embedded
 
 ENOUGH_TO_SET_A_CUTOFF = 50  # lookups
-SHARE_OF_FREE_HITS = 0.5  # of the budget, where the checker's own errors need the rest
+SHARE_OF_FREE_HITS = 0.75  # of the budget, where the checker's own errors need the rest
 LABELS_NEEDED = {EQUAL: 60, VERIFIED: 40}  # before a model's confidence counts
 
 

@@ -13,7 +13,7 @@ Array = NDArray[np.float64]
 
 # The share of the budget that predicted errors may fill. Some come however sure the model is.
 SAFETY = 0.72
-WORST_HIT = 8.0  # no single hit is riskier than this many budgets
+WORST_HIT = 16.0  # no single hit is riskier than this many budgets
 WORST_RISK = 0.4  # whatever the budget
 
 
