@@ -24,7 +24,6 @@ from cag_serve.store.vectors import VectorIndex
 from cag_serve.text.words import search_terms
 
 MIN_CONFIDENCE = 0.5
-
 MIN_COSINE = 0.88
 NEIGHBOURS = 5
 MAX_PLANS = 5000  # a tenant

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cag_serve.agent.tools import SEARCH, Tool
+from cag_serve.agent.tools import SEARCH, Tool, closed_object
 from cag_serve.engines.schemas import is_strict
 
 Json = dict[str, Any]
@@ -45,9 +45,9 @@ def _schema(
             "depends_on": {"type": "array", "items": ids},
         }
         required = list(properties) if strict else ["id", "tool", "arguments"]
-        steps.append(_object(properties, required))
+        steps.append(closed_object(properties, required))
     listing = {"type": "array", "items": {"anyOf": steps}, "minItems": 1, "maxItems": max_steps}
-    schema = _object({"steps": listing}, ["steps"])
+    schema = closed_object({"steps": listing}, ["steps"])
     return schema | {"$defs": definitions} if definitions else schema
 
 
@@ -83,12 +83,3 @@ def _all_required(arguments: Json) -> Json:
         for name, schema in arguments["properties"].items()
     }
     return arguments | {"properties": properties, "required": list(properties)}
-
-
-def _object(properties: Json, required: list[str]) -> Json:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": required,
-        "additionalProperties": False,
-    }

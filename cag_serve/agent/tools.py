@@ -54,14 +54,17 @@ class Tool:
         return self.read_only and self.caller_independent
 
 
-def one_text(name: str) -> dict[str, Any]:
-    properties = {name: {"type": "string"}}
+def closed_object(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
     return {
         "type": "object",
         "properties": properties,
-        "required": [name],
+        "required": required,
         "additionalProperties": False,
     }
+
+
+def one_text(name: str) -> dict[str, Any]:
+    return closed_object({name: {"type": "string"}}, [name])
 
 
 def calculate(arguments: dict[str, Any], caller: Caller) -> str:

@@ -28,7 +28,7 @@ YOUNG_ANSWERS = 3
 
 
 @dataclass(slots=True)
-class Allowance:
+class CheckAllowance:
     balance: float = OPENING_BALANCE
     checks: int = 0
     generation_cost: float | None = None
@@ -54,7 +54,7 @@ class Allowance:
 
 class Pricing:
     def __init__(self, checker: Checker | None) -> None:
-        self.allowances: defaultdict[str, Allowance] = defaultdict(Allowance)
+        self.allowances: defaultdict[str, CheckAllowance] = defaultdict(CheckAllowance)
         self._checker = checker
 
     def hit(self, tenant: str) -> None:
@@ -107,7 +107,7 @@ class Pricing:
         assert self._checker
         return self._in_generations(self._checker.estimate(case), self.allowances[case.tenant])
 
-    def _in_generations(self, cost: float, allowance: Allowance) -> float:
+    def _in_generations(self, cost: float, allowance: CheckAllowance) -> float:
         assert self._checker
         if not cost:
             return 0.0

@@ -11,12 +11,7 @@ from cag_serve.knowledge.readers import confluence
 from cag_serve.knowledge.readers.content import Allowance, Content
 from cag_serve.knowledge.readers.html_code import Listings
 from cag_serve.knowledge.readers.html_hidden import Styles
-from cag_serve.knowledge.readers.html_panels import (
-    HEADINGS,
-    find_panels,
-    label_panels,
-    never_shown,
-)
+from cag_serve.knowledge.readers.html_panels import HEADINGS, find_panels, label_panels, never_shown
 from cag_serve.knowledge.readers.html_writer import PageWriter
 from cag_serve.text.files import Unreadable
 

@@ -24,7 +24,7 @@ Area = tuple[float, float, float, float]  # left, top, right, bottom
 Edge = dict[str, Any]  # as pdfplumber takes it
 
 MAX_PAIRS = 5_000_000  # of a word and a line, on one page
-# As shares of the text's height:
+# Of a line that strikes words out, as shares of the text's height:
 LOWEST = 0.12  # above the baseline; an underline lies below it
 HIGHEST = 0.45
 OVERHANG = 0.6  # past the words; a chart's or a table's line goes further

@@ -12,19 +12,18 @@ from cag_serve.knowledge.readers.content import PAGE_BREAK, Allowance, Content
 from cag_serve.knowledge.readers.number_formats import Number, displayed
 from cag_serve.knowledge.readers.office import OfficeWriter
 from cag_serve.knowledge.readers.office_covers import Box, box_of, has_text
-from cag_serve.knowledge.readers.package import Element, is_on, parse
+from cag_serve.knowledge.readers.package import Element, is_on
 from cag_serve.knowledge.readers.slide_covers import MAX_BOXES
 from cag_serve.text.files import Unreadable
 
 _PRESENTATION = "ppt/presentation.xml"
 _UNSHOWN_PARTS = ("ppt/notesSlides/", "ppt/comments/")
-_SHAPE = """<p:sp xmlns:p="http://schemas.openxmlformats.org/presentationml/2006/main"
-xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main">
-<p:txBody><a:p><a:r><a:t>{text}</a:t></a:r></a:p></p:txBody></p:sp>"""
-
 _DRAWING = "http://schemas.openxmlformats.org/drawingml/2006/main"
-_FRAME = f"""<p:graphicFrame xmlns:p="http://schemas.openxmlformats.org/presentationml/2006/main"
-xmlns:a="{_DRAWING}"><a:graphic><a:graphicData
+_NAMESPACES = (
+    f'xmlns:p="http://schemas.openxmlformats.org/presentationml/2006/main" xmlns:a="{_DRAWING}"'
+)
+_SHAPE = f"<p:sp {_NAMESPACES}><p:txBody><a:p><a:r><a:t>%s</a:t></a:r></a:p></p:txBody></p:sp>"
+_FRAME = f"""<p:graphicFrame {_NAMESPACES}><a:graphic><a:graphicData
 uri="http://schemas.openxmlformats.org/drawingml/2006/table"><a:tbl><a:tblPr firstRow="1"/>
 </a:tbl></a:graphicData></a:graphic></p:graphicFrame>"""
 
@@ -43,7 +42,7 @@ def read_pptx(data: bytes) -> Content:
     if len(set(slides)) < len(slides):
         raise Unreadable("it lists a slide twice")
     end_mark = uuid.uuid4().hex
-    last_shape = package.parse(_SHAPE.format(text=end_mark).encode())
+    last_shape = package.parse((_SHAPE % end_mark).encode())
     for path in slides:
         slide = package.parse(parts[path])
         shapes = slide.find("{*}cSld/{*}spTree")
@@ -154,7 +153,7 @@ def _rows(boxes: list[Box]) -> list[list[Box]]:
 
 
 def _replace_with_a_table(grid: list[list[Element]]) -> None:
-    frame = parse(_FRAME.encode())
+    frame = package.parse(_FRAME.encode())
     table = frame.find(".//{*}tbl")
     grid[0][0].addprevious(frame)
     for row in grid:

@@ -19,6 +19,7 @@ MAX_COLUMNS = 63  # of a table in Word
 _UNREADABLE_HIGHLIGHTS = {("black", "AUTO"), ("black", "000000"), ("white", "FFFFFF")}
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
+# To estimate where a paragraph's lines fall:
 TWIP = POINT / 20
 TEXT_WIDTH = 460 * POINT  # on A4 or Letter, with the usual margins
 SINGLE_SPACING = 240
@@ -164,6 +165,7 @@ def _put_text(before: Element, text: str) -> None:
 
 
 def _remove_covered(body: Element, style_sheet: Element) -> None:
+    """Leaves out the paragraphs that a shape covers."""
     layout = _Layout(style_sheet)
     covered: list[Element] = []
     for anchor in body.findall(".//{*}anchor/{*}wrapNone/.."):  # the text does not give way to it

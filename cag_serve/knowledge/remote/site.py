@@ -34,38 +34,32 @@ MOVED_FOR_GOOD = (HTTPStatus.MOVED_PERMANENTLY, HTTPStatus.PERMANENT_REDIRECT)
 # A page that is closed while its site answers has been taken from the public.
 NOT_THERE = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
-Links = dict[URL, list[URL]]  # by page, since a page that has not changed is not sent again
-
 
 class Site:
     def __init__(self, address: Address, max_bytes: int) -> None:
         self.name = address.name
-        self._start = URL(address.url.get_secret_value())
-        self.collection = self._start.host or ""
-        self._max_bytes = max_bytes
+        self.start = URL(address.url.get_secret_value())
+        self.collection = self.start.host or ""
+        self.max_bytes = max_bytes
         self._listings: dict[URL, Download] = {}
-        self._links: Links = {}
+        self.links: dict[URL, list[URL]] = {}  # by page, since an unchanged one is not sent again
 
     async def poll(self, known: Mapping[str, Validators]) -> AsyncGenerator[Finding]:
-        async with aclosing(Host(self._start, self._listings)) as host:
+        async with aclosing(Host(self.start, self._listings)) as host:
             await host.read_robots()
-            visit = _Visit(host, self._start, known, self._links, self._max_bytes)
-            async for finding in visit.findings():
+            async for finding in _Visit(self, host, known).findings():
                 yield finding
 
 
 class _Visit:
     """One poll of a site."""
 
-    def __init__(
-        self, host: Host, start: URL, known: Mapping[str, Validators], links: Links, max_bytes: int
-    ) -> None:
+    def __init__(self, site: Site, host: Host, known: Mapping[str, Validators]) -> None:
+        self._site = site
         self._host = host
-        self._start = resolve(start, "") or start
-        self._folder = _folder_of(start)
         self._known = known
-        self._links = links
-        self._max_bytes = max_bytes
+        self._start = resolve(site.start, "") or site.start
+        self._folder = _folder_of(site.start)
         self._follows_links = False
         self._seen: set[URL] = set()
         self._redirecting: set[URL] = set()
@@ -91,11 +85,11 @@ class _Visit:
             finding = await self._page(self._due.popleft())
             is_partial |= _hides_others(finding)
             yield finding
-        for url in self._links.keys() - self._seen:
-            del self._links[url]
+        for url in self._site.links.keys() - self._seen:
+            del self._site.links[url]
 
     async def _listing(self, url: URL) -> Download:
-        reply = await self._host.follow(url, max(MAX_SITEMAP_BYTES, self._max_bytes))
+        reply = await self._host.follow(url, max(MAX_SITEMAP_BYTES, self._site.max_bytes))
         if reply.status != HTTPStatus.OK or reply.problem:
             raise Unreached(reply.problem or f"HTTP {reply.status}")
         return reply
@@ -138,11 +132,11 @@ class _Visit:
         id = str(url)
         if refusal := self._host.refusal(url):
             return Gone(id, refusal)
-        needs_links = self._follows_links and url not in self._links
+        needs_links = self._follows_links and url not in self._site.links
         validators = {} if needs_links else self._known.get(id, {})
         try:
             reply = await self._host.get(
-                url, validators, self._max_bytes, lambda kind: bool(format_of(url.path, kind))
+                url, validators, self._site.max_bytes, lambda kind: bool(format_of(url.path, kind))
             )
         except Unreached as error:
             return Failed(id, str(error), self._follows_links)
@@ -151,7 +145,7 @@ class _Visit:
         if reply.status in NOT_THERE:
             return Gone(id, f"HTTP {reply.status}")
         if reply.status == HTTPStatus.NOT_MODIFIED:
-            self._add(self._links.get(url, []))
+            self._add(self._site.links.get(url, []))
             return Unchanged(id)
         if reply.status != HTTPStatus.OK:
             is_server_error = reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR
@@ -159,8 +153,8 @@ class _Visit:
             may_hold_links = self._follows_links and (may_pass or id in self._known)
             return Failed(id, f"HTTP {reply.status}", may_hold_links)
         if self._follows_links:
-            self._links[url] = await self._links_in(reply)
-            self._add(self._links[url])
+            self._site.links[url] = await self._links_in(reply)
+            self._add(self._site.links[url])
         return self._fetched(url, reply)
 
     def _redirected(self, reply: Download, target: URL) -> Finding:
