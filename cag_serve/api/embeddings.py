@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cag_serve.api import wire
+from cag_serve.api.formats import wire
 from cag_serve.api.payloads import validate
 from cag_serve.core.errors import BadRequest, Overloaded
 from cag_serve.core.shares import Shares

@@ -11,11 +11,12 @@ from starlette.requests import Request as Http
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from cag_serve.api import rights, wire
+from cag_serve.api import rights
 from cag_serve.api.errors import ApiError
+from cag_serve.api.formats import wire
+from cag_serve.api.formats.render import cag_object
 from cag_serve.api.gate import Visit
 from cag_serve.api.payloads import parse_json, validate
-from cag_serve.api.render import cag_object
 from cag_serve.core.cache_control import directives_of
 from cag_serve.core.errors import BadRequest, NotCached, NotFound
 from cag_serve.core.reply import Grounding, Outcome
@@ -51,7 +52,7 @@ class Forwarding:
 
     async def forward(self, http: Http) -> Response:
         body = await http.body()
-        if Visit.of(http).caller.admin:
+        if Visit.of(http).sender.admin:
             return _Relay(await self._send(http, body))
         if http.method != "POST" or _route_of(http) not in STATELESS:
             raise ApiError(
@@ -74,8 +75,8 @@ class Forwarding:
 
         `why` goes into a completion's `cag` object.
         """
-        caller = Visit.of(http).caller
-        if not caller.admin:
+        sender = Visit.of(http).sender
+        if not sender.admin:
             rights.require_own(given, self._settings)
         if "only-if-cached" in directives_of(",".join(http.headers.getlist("cache-control"))):
             raise NotCached(f"Not in the cache: {why}")
@@ -85,8 +86,8 @@ class Forwarding:
             response.close()
             return None
         if why and response.status < 300:
-            self._counters.add("requests", "bypass", "unknown", tenant=caller.tenant)
-            self._counters.add("misses", PASSED_THROUGH, tenant=caller.tenant)
+            self._counters.add("requests", "bypass", "unknown", tenant=sender.tenant)
+            self._counters.add("misses", PASSED_THROUGH, tenant=sender.tenant)
             cag = cag_object(Outcome("bypass", Grounding())) | {"reason": why}
             response = replace(response, body=_described(response, cag))
         return _Relay(response)
@@ -115,7 +116,7 @@ class Forwarding:
     async def _send_json(self, http: Http, given: dict[str, Any]) -> RawResponse:
         """Written anew, so that the upstream reads just what was checked."""
         if self._settings.is_personal:
-            given = with_tenants_ids(given, Visit.of(http).caller.tenant)
+            given = with_tenants_ids(given, Visit.of(http).sender.tenant)
         return await self._send(http, orjson.dumps(given), {"content-type": "application/json"})
 
     async def _send(
@@ -123,13 +124,13 @@ class Forwarding:
     ) -> RawResponse:
         headers = dict(http.headers) | (own or {})
         query = http.scope["query_string"].decode("latin-1")
-        if not Visit.of(http).caller.admin:
+        if not Visit.of(http).sender.admin:
             query = ""  # some servers read fields from it
             headers.pop("idempotency-key", None)  # it could replay another tenant's response
             headers.pop("content-encoding", None)
         route = _route_of(http)
         response = await self._upstream.forward(http.method, route, query, body, headers)
-        close = partial(self._close_and_count, response, route, Visit.of(http).caller.tenant)
+        close = partial(self._close_and_count, response, route, Visit.of(http).sender.tenant)
         return replace(response, close=close)
 
 

@@ -12,9 +12,9 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cag_serve.api import pages, public
-from cag_serve.api.callers import Caller, Callers
 from cag_serve.api.errors import ApiError, error_response
 from cag_serve.api.rates import Rates, generations_in
+from cag_serve.api.senders import Sender, Senders
 from cag_serve.core.budgets import key_budget
 from cag_serve.core.errors import NotFound, Overloaded, TooLarge
 from cag_serve.core.request import Request
@@ -31,7 +31,7 @@ Handler = Callable[[Http], Awaitable[Response]]
 class Visit:
     """Who asks, and what is left to enforce once a route has read the body."""
 
-    caller: Caller
+    sender: Sender
     public_rules: public.PublicRules
     rates: Rates
     per_minute: int | None = None  # the tenant's rate; an admin's routes have none
@@ -42,13 +42,13 @@ class Visit:
         return visit
 
     def confine(self, request: Request) -> Request:
-        request = self.caller.within_its_collections(request)
-        return self.public_rules.plain(request) if self.caller.is_public else request
+        request = self.sender.within_its_collections(request)
+        return self.public_rules.plain(request) if self.sender.is_public else request
 
     def count_generations(self, fields: dict[str, Any], prompts: int = 1) -> None:
         total = generations_in(fields, prompts)
         if total > 1 and self.per_minute:
-            self.rates.take_generations(self.caller.tenant, self.per_minute, total)
+            self.rates.take_generations(self.sender.tenant, self.per_minute, total)
 
 
 class Gate:
@@ -62,7 +62,7 @@ class Gate:
         self._draining = service.draining
         self._recent_tenants = service.workers.recent_tenants
         self._webhook_secret = settings.knowledge.webhook_secret()
-        self._callers = Callers(settings.auth, service.keys)
+        self._senders = Senders(settings.auth, service.keys)
         self._rates = Rates()
         limits = settings.auth.public
         if service.engine.is_local:  # whose own, lower default a public request must not raise
@@ -99,31 +99,31 @@ class Gate:
             return receive
         if path not in self._direct:
             _refuse_a_wrong_base_url(path, self._direct)
-        caller = await self._callers.identify(http)
-        scope["visit"] = Visit(caller, self._public, self._rates)
+        sender = await self._senders.identify(http)
+        scope["visit"] = Visit(sender, self._public, self._rates)
         if path.startswith("/v1/") or path in TENANTS_PATHS:
-            most = self._admit_tenant(caller, http, held)
-        elif caller.admin:
+            most = self._admit_tenant(sender, http, held)
+        elif sender.admin:
             most = self._settings.limits.document_bytes
         else:
             raise ApiError(403, "This route needs an admin key.")
         return _limited(receive, most, http.headers.get("content-length", ""))
 
-    def _admit_tenant(self, caller: Caller, http: Http, held: ExitStack) -> int:
+    def _admit_tenant(self, sender: Sender, http: Http, held: ExitStack) -> int:
         """Returns how large its body may be."""
         limits = self._settings.limits
-        its_own = self._settings.auth.limits_of(caller.tenant)
+        its_own = self._settings.auth.limits_of(sender.tenant)
         most = min(limits.request_bytes, its_own.max_request_bytes or limits.request_bytes)
-        if caller.is_public:
-            self._public.admit(caller, http)
+        if sender.is_public:
+            self._public.admit(sender, http)
             most = min(most, public.MOST_BYTES)
-        self._recent_tenants.note_request(caller.tenant)
-        held.callback(working_for.reset, working_for.set(caller.tenant))
-        held.callback(key_budget.reset, key_budget.set(caller.budget))
+        self._recent_tenants.note_request(sender.tenant)
+        held.callback(working_for.reset, working_for.set(sender.tenant))
+        held.callback(key_budget.reset, key_budget.set(sender.budget))
         if not held.enter_context(self.places.place()):
             raise Overloaded(f"{limits.requests} requests are under way already.")
         if rate := its_own.requests_per_minute:
-            self._rates.take(caller.tenant, rate)
+            self._rates.take(sender.tenant, rate)
             Visit.of(http).per_minute = rate
         return most
 

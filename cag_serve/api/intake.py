@@ -7,7 +7,8 @@ from typing import Any
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
-from cag_serve.api import rights, wire
+from cag_serve.api import rights
+from cag_serve.api.formats import wire
 from cag_serve.api.forwarding import NO_SUCH_ROUTE, Forwarding
 from cag_serve.api.gate import Visit
 from cag_serve.api.payloads import validate
@@ -78,7 +79,7 @@ class Intake:
         return fallback or request.model or self.model_name
 
     def _admit(self, given: dict[str, Any], http: Http, prompts: int = 1) -> None:
-        if self.forwarding and not Visit.of(http).caller.admin:
+        if self.forwarding and not Visit.of(http).sender.admin:
             rights.require_own(given, self._settings.model)
         Visit.of(http).count_generations(given, prompts)
 
@@ -90,13 +91,10 @@ class Intake:
         http: Http,
         **fields: Any,
     ) -> Request:
+        visit = Visit.of(http)
         control = ",".join(http.headers.getlist("cache-control"))
-        tenant = Visit.of(http).caller.tenant
-        model = self.resolve(body.model)
-        asked = wire.to_request(
-            body, given, messages, control, tenant=tenant, model=model, **fields
-        )
-        return Visit.of(http).confine(asked)
+        fields |= {"tenant": visit.sender.tenant, "model": self.resolve(body.model)}
+        return visit.confine(wire.to_request(body, given, messages, control, **fields))
 
 
 def not_served(name: str, served: list[str]) -> NotFound:

@@ -9,9 +9,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cag_serve.agent.planning import Planning
 from cag_serve.agent.tools import added_tools
-from cag_serve.api.callers import Caller
 from cag_serve.api.errors import ApiError
 from cag_serve.api.rates import Rates
+from cag_serve.api.senders import Sender
 from cag_serve.core.errors import BadRequest
 from cag_serve.core.request import Controls, Message, Request, attachments_of, text_of
 from cag_serve.knowledge.base import KnowledgeBase
@@ -33,17 +33,17 @@ class PublicRules:
     rates: Rates
     planning: Planning
 
-    def admit(self, caller: Caller, http: Http) -> None:
+    def admit(self, sender: Sender, http: Http) -> None:
         """Before the body is read."""
         path = http.scope["path"]
-        if http.headers.get("origin") not in (caller.origins or ()):
+        if http.headers.get("origin") not in (sender.origins or ()):
             raise _forbidden("works only from the origins that it was made for")
         if path not in ROUTES:
             raise _forbidden(f"may call only {' and '.join(ROUTES)}")
         visitor = visitor_of(http, self.limits.proxies)
         # The visitor's first, so that one who is refused takes nothing from the others.
-        self.rates.take((caller.key_id, path, visitor), self.limits.visitor_requests_per_minute)
-        self.rates.take((caller.key_id, path), self.limits.requests_per_minute)
+        self.rates.take((sender.key_id, path, visitor), self.limits.visitor_requests_per_minute)
+        self.rates.take((sender.key_id, path), self.limits.requests_per_minute)
 
     def plain(self, request: Request) -> Request:
         """The conversation alone: a visitor steers neither the model nor the cache."""

@@ -13,16 +13,17 @@ from starlette.requests import Request as Http
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from cag_serve.api import bodies, metrics, wire
+from cag_serve.api import bodies, metrics
 from cag_serve.api.embeddings import Embeddings
 from cag_serve.api.errors import ApiError, error_response
+from cag_serve.api.formats import wire
+from cag_serve.api.formats.messages import CountBody, MessagesBody
+from cag_serve.api.formats.responses import ResponsesBody
 from cag_serve.api.gate import Gate
 from cag_serve.api.intake import Intake
-from cag_serve.api.messages import CountBody, MessagesBody
 from cag_serve.api.pages import PAGES
 from cag_serve.api.payloads import json_response
 from cag_serve.api.public import PublicOrigins
-from cag_serve.api.responses import ResponsesBody
 from cag_serve.api.routes import anthropic, documents, entries, keys, openai, oversight, requests
 from cag_serve.api.traces import traced
 from cag_serve.core.errors import BadRequest, Failure

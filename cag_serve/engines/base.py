@@ -87,7 +87,7 @@ async def all_choices(engine: Engine, request: Request) -> AsyncGenerator[Delta,
 
 
 class TextEngine:
-    """All of an engine but `generate`, for one that has no model behind it."""
+    """All of an engine but `generate`, for one that has no model in this process."""
 
     is_local = False
 

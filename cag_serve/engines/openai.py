@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cag_serve.core.deltas import Delta
 from cag_serve.core.request import Request
-from cag_serve.engines.base import OnFailure, RawResponse
+from cag_serve.engines.base import OnFailure, RawResponse, TextEngine
 from cag_serve.engines.upstream.adapter import Adapter
 from cag_serve.engines.upstream.failover import Failover
 from cag_serve.settings.model import ModelSettings
@@ -15,11 +15,9 @@ SPARE_TOKENS = 8
 ALTERNATIVES = 5  # logprobs for each token, which hosted servers all allow
 
 
-class OpenAIEngine:
-    is_local = False
-
+class OpenAIEngine(TextEngine):
     def __init__(self, settings: ModelSettings, on_failure: OnFailure | None = None) -> None:
-        self.name = settings.name or ""
+        super().__init__(settings.name or "")
         adapters = list(map(Adapter, settings.chain))
         self._connections = [adapter.connection for adapter in adapters]
         self._failover = Failover(adapters, on_failure)
@@ -39,15 +37,12 @@ class OpenAIEngine:
         # The upstream's tokenizer is not known, so take the smaller of two estimates.
         pieces = re.findall(r"\s*\S+", text)
         by_words = "".join(pieces[: len(pieces) * tokens // of])
-        by_characters = text[: len(text) * tokens // of]
+        by_characters = super().shorten(text, tokens, of)
         return min(by_words or by_characters, by_characters, key=len)
 
     def asking_for_letters(self, request: Request, alphabet: str, count: int) -> Request:
         cap = 4 * count + SPARE_TOKENS  # some models dress each letter, as in `**Y**, `
         return replace(request, options={"temperature": 0}, max_tokens=cap, logprobs=ALTERNATIVES)
-
-    def is_dead(self) -> bool:
-        return False
 
     async def close(self) -> None:
         for connection in self._connections:

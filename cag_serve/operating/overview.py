@@ -61,9 +61,8 @@ class Overview:
 
     def tenants(self) -> list[str]:
         """Those with a key, and those whose entries have outlived it."""
-        named = {key.tenant for key in self.statistics.settings.auth.keys} or {"default"}
         stored = {name for name, entries in self.statistics.table.of_tenant.items() if entries}
-        return sorted(named | self.with_made_keys() | stored)
+        return sorted(self.statistics.settings.auth.tenants | self.with_made_keys() | stored)
 
     async def erase(self, order: Invalidation) -> None:
         tenant, user = order.erased

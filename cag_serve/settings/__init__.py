@@ -5,16 +5,20 @@ from pathlib import Path
 from typing import Any, Self
 
 import yaml
-from pydantic import SecretStr, ValidationError, field_validator, model_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 
 from cag_serve.core.errors import StartError, describe
 from cag_serve.settings.access import AuthSettings, Autoscaling, Limits
 from cag_serve.settings.agent import AgentSettings
 from cag_serve.settings.base import Count, Section
 from cag_serve.settings.cache import CacheSettings, FidelitySettings
-from cag_serve.settings.dashboard import DashboardSettings
 from cag_serve.settings.knowledge import KnowledgeSettings
 from cag_serve.settings.model import SMALL_MODELS_PRICES, CheckerSettings, ModelSettings
+
+
+class DashboardSettings(Section):
+    currency: str = Field(default="USD", pattern=r"^[A-Z]{3}$")
+    unanswered_cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
 
 class Settings(Section):

@@ -65,6 +65,10 @@ class AuthSettings(Section):
                 limits.spend_per_day = self.limits.get("*", limits).spend_per_day
         return self
 
+    @property
+    def tenants(self) -> set[str]:
+        return {key.tenant for key in self.keys} or {"default"}
+
     def limits_of(self, tenant: str) -> TenantLimits:
         return self.limits.get(tenant) or self.limits.get("*") or _UNLIMITED
 

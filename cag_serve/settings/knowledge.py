@@ -105,7 +105,8 @@ class KnowledgeSettings(RetrievalSettings):
         if not isinstance(given, list | tuple):
             return given
         return [
-            _address(each) if isinstance(each, str) and "://" in each else each for each in given
+            Address(url=SecretStr(each)) if isinstance(each, str) and "://" in each else each
+            for each in given
         ]
 
     @field_validator("webhook_secret_env")
@@ -116,26 +117,14 @@ class KnowledgeSettings(RetrievalSettings):
         return name
 
     @model_validator(mode="after")
-    def _addresses_differ(self) -> Self:
+    def _parts_agree(self) -> Self:
         if len({address.name for address in self.addresses}) < len(self.addresses):
             raise ValueError("two sources differ at most in their user or query")
-        return self
-
-    @model_validator(mode="after")
-    def _urls_are_of_sources(self) -> Self:
         if unknown := self.urls.keys() - set(self.paths):
             raise ValueError(f"urls: {min(unknown)} is not written so in sources")
-        return self
-
-    @model_validator(mode="after")
-    def _tables_name_known_types(self) -> Self:
         for name, table in self.tables.items():
             if is_mistaken_type(table.type, self.types):
                 raise ValueError(f"tables.{name}.type: {table.type!r} is not one of types")
-        return self
-
-    @model_validator(mode="after")
-    def _kafka_has_tables(self) -> Self:
         if self.kafka and not self.tables:
             raise ValueError("kafka needs tables, which map its events to documents")
         return self
@@ -160,10 +149,6 @@ def is_mistaken_type(name: str | None, types: dict[str, SourceType]) -> bool:
     """Where types name tenants, an unknown one may have been meant to."""
     is_unknown = bool(name) and name not in types
     return is_unknown and any(kind.tenants is not None for kind in types.values())
-
-
-def _address(url: str) -> Address:
-    return Address(url=SecretStr(url))
 
 
 def _webhook_secret(variable: str) -> bytes:

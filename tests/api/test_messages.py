@@ -4,7 +4,7 @@ import anthropic
 import pytest
 from aiohttp import web
 
-from cag_serve.api.messages import MessagesBody, as_chat
+from cag_serve.api.formats.messages import MessagesBody, as_chat
 from cag_serve.api.payloads import validate
 from cag_serve.core.errors import BadRequest
 

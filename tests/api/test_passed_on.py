@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web
 from langchain_openai import OpenAIEmbeddings
 
-from cag_serve.api import responses, wire
-from cag_serve.api.render import cag_object
+from cag_serve.api.formats import responses, wire
+from cag_serve.api.formats.render import cag_object
 from cag_serve.core.errors import BadRequest
 from cag_serve.core.reply import Grounding, Outcome
 

@@ -8,13 +8,13 @@ from fastapi import APIRouter
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
-from cag_serve.api import wire
 from cag_serve.api.errors import MESSAGES_PATH
+from cag_serve.api.formats import wire
+from cag_serve.api.formats.message_writer import MessageWriter
+from cag_serve.api.formats.messages import CountBody, MessagesBody, as_chat
+from cag_serve.api.formats.render import respond
 from cag_serve.api.intake import Intake
-from cag_serve.api.message_writer import MessageWriter
-from cag_serve.api.messages import CountBody, MessagesBody, as_chat
 from cag_serve.api.payloads import json_response, read_json, validate
-from cag_serve.api.render import respond
 from cag_serve.core.request import without
 from cag_serve.engines.upstream.messages import ASKED_AS_MESSAGES, BETAS
 from cag_serve.engines.upstream.usage import TOKENS_AN_ATTACHMENT, tokens_in

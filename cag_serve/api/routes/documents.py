@@ -123,7 +123,7 @@ def add_routes(router: APIRouter, service: Service) -> None:
     async def search(http: Http) -> Response:
         body = await read_body(http, SearchBody)
         collections = None if body.collections is None else tuple(body.collections)
-        tenant = Visit.of(http).caller.tenant
+        tenant = Visit.of(http).sender.tenant
         request = Request.asking(body.query, tenant=tenant, collections=collections)
         request = Visit.of(http).confine(request)
         chunks, notes = await service.agent.given_for(request)

@@ -59,8 +59,7 @@ def add_routes(router: APIRouter, service: Service) -> None:
     async def list_keys(tenant: OfTenant = None) -> Response:
         spent = await service.spending.spent_today()
         data = [shown(key, spent) for key in keys.all() if tenant in (None, key.tenant)]
-        configured = {key.tenant for key in auth.keys} or {"default"}
-        tenants = {tenant} if tenant else configured | keys.tenants()
+        tenants = {tenant} if tenant else auth.tenants | keys.tenants()
         listing = {"object": "list", "data": data, "total": len(data)}
         money = {"budgets": budgets(tenants, spent), "currency": settings.dashboard.currency}
         return json_response(listing | money | warning)

@@ -11,14 +11,14 @@ from fastapi import APIRouter
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
-from cag_serve.api import responses, wire
 from cag_serve.api.embeddings import Embeddings
+from cag_serve.api.formats import responses, wire
+from cag_serve.api.formats.render import Completion, respond
+from cag_serve.api.formats.response_writer import ResponseWriter
 from cag_serve.api.forwarding import NO_SUCH_ROUTE
 from cag_serve.api.gate import Visit
 from cag_serve.api.intake import ALIAS, Intake, not_served
 from cag_serve.api.payloads import json_response, read_json, validate
-from cag_serve.api.render import Completion, respond
-from cag_serve.api.response_writer import ResponseWriter
 from cag_serve.core.deltas import Delta
 from cag_serve.core.reply import Reply
 from cag_serve.core.request import Request
@@ -57,7 +57,7 @@ def add_routes(
             simpler = responses.as_simpler_chat(given)
             # Many servers have the route, and refuse all tools but functions on it.
             unless = (*NO_SUCH_ROUTE, 400, 422) if simpler else NO_SUCH_ROUTE
-            passing = responses.as_passed_through(given, Visit.of(http).caller.admin)
+            passing = responses.as_passed_through(given, Visit.of(http).sender.admin)
             if passed := await intake.pass_through(http, passing, str(why), unless):
                 return passed
             if not simpler:

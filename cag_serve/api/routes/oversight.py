@@ -25,10 +25,10 @@ def add_routes(router: APIRouter, service: Service) -> None:
     @router.post("/feedback")
     async def give_feedback(http: Http) -> Response:
         body = await read_body(http, FeedbackBody)
-        caller = Visit.of(http).caller
-        tenant = None if caller.admin else caller.tenant
+        sender = Visit.of(http).sender
+        tenant = None if sender.admin else sender.tenant
         comment = (body.comment or "").strip()
-        thumb = Thumb(body.completion_id, body.correct, comment, tenant, caller.is_public)
+        thumb = Thumb(body.completion_id, body.correct, comment, tenant, sender.is_public)
         await operator.feedback.record(thumb)
         return json_response({"recorded": True})
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cag_serve.api.render import cag_object
+from cag_serve.api.formats.render import cag_object
 from cag_serve.commands.evaluation.results import Grade, Graded, Money, Run
 from cag_serve.commands.logs import Row
 from cag_serve.commands.scratch import scratch_service

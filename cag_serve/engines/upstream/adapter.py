@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Hashable
 from contextlib import aclosing
 from dataclasses import replace
 from http import HTTPStatus
+from typing import NamedTuple
 
 import aiohttp
 import orjson
@@ -29,6 +30,21 @@ log = logging.getLogger(__name__)
 REMEMBERED_KINDS = 2000  # of call
 
 
+class _Call(NamedTuple):
+    request: Request
+    body: Json  # before any adaptation
+    leeway: Leeway
+
+    @property
+    def kind(self) -> Hashable:
+        """Calls of one kind are refused alike. A model may refuse one schema and take another."""
+        request, body, leeway = self
+        own = (request.purpose, str(body.get("response_format"))) if leeway.is_own else None
+        return hash(
+            (body["model"], frozenset(body), str(body.get("reasoning_effort")), own, leeway)
+        )
+
+
 class Adapter:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
@@ -45,25 +61,23 @@ class Adapter:
 
     async def generate(self, request: Request) -> AsyncGenerator[Delta, None]:
         """Unless the request is for a stream, nothing is yielded before all has arrived."""
-        body = self._body(request)
-        leeway = self._leeway(request)
-        kind = _kind_of(request, body, leeway)
-        made = self._learned.get(kind) or self._from_the_start(request)
+        call = _Call(request, self._body(request), self._leeway(request))
+        made = self._known_for(call)
         has_begun = False
         while True:
             try:
                 if request.stream and adaptations.NO_STOP not in made:
-                    async with aclosing(self._call(request, body, made)) as deltas:
+                    async with aclosing(self._deltas(call, made)) as deltas:
                         async for delta in deltas:
                             has_begun = True
                             yield delta
-                    self._learn(kind, made, request)
+                    self._learn(call, made)
                     return
-                for delta in await self._whole(request, body, made, kind):
+                for delta in await self._whole(call, made):
                     yield delta
                 return
             except UpstreamRefused as refusal:
-                more = adaptations.further(refusal, adapted(body, made), made, leeway)
+                more = adaptations.further(refusal, adapted(call.body, made), made, call.leeway)
                 if more and not has_begun:
                     made += more
                 elif is_denial(refusal):
@@ -71,21 +85,19 @@ class Adapter:
                 else:
                     raise
 
-    async def _whole(
-        self, request: Request, body: Json, made: Adaptations, kind: Hashable
-    ) -> list[Delta]:
-        deltas = [delta async for delta in self._call(request, body, made)]
-        self._learn(kind, made, request)
-        if not is_own_call(request):
+    async def _whole(self, call: _Call, made: Adaptations) -> list[Delta]:
+        deltas = [delta async for delta in self._deltas(call, made)]
+        self._learn(call, made)
+        if not call.leeway.is_own:
             return deltas
         choices, usage = assemble(deltas)
         choice = choices[0]
         if adaptations.ROOM_TO_REASON not in made and own_calls.was_spent_on_reasoning(
             choice, usage
         ):
-            again = await self._whole(request, body, (*made, adaptations.ROOM_TO_REASON), kind)
+            again = await self._whole(call, (*made, adaptations.ROOM_TO_REASON))
             return [*again, Delta(usage=usage)]
-        text = own_calls.bare_text(choice.text, request)
+        text = own_calls.bare_text(choice.text, call.request)
         return [Delta(text, finish=choice.finish, usage=usage, logprobs=choice.logprobs or None)]
 
     def _body(self, request: Request) -> Json:
@@ -112,34 +124,35 @@ class Adapter:
             is_by_messages=is_translated and self._takes_messages,
         )
 
-    def _from_the_start(self, request: Request) -> Adaptations:
-        leeway = self._leeway(request)
-        if leeway.is_by_messages:
-            return ()
+    def _known_for(self, call: _Call) -> Adaptations:
+        """What its kind has needed before, or else what it needs from the start."""
+        if (learned := self._learned.get(call.kind)) or call.leeway.is_by_messages:
+            return learned or ()
         # Some of OpenAI's models take an image in a tool's result, and then do not see it.
         for_images = (adaptations.ATTACHMENTS_FROM_THE_USER,) if self._is_hosted_api else ()
-        return (BY_CHAT, *for_images) if leeway.is_translated else for_images
+        return (BY_CHAT, *for_images) if call.leeway.is_translated else for_images
 
-    def _learn(self, kind: Hashable, made: Adaptations, request: Request) -> None:
+    def _learn(self, call: _Call, made: Adaptations) -> None:
         """Only what has worked is kept, so that one bad request changes nothing for the next."""
-        known = self._learned.get(kind) or self._from_the_start(request)
+        known = self._known_for(call)
         if len(made) > len(known):
-            self._learned[kind] = made
+            self._learned[call.kind] = made
             names = ", ".join(each.name for each in made if each not in known)
-            model = self.model_for(request)
-            log.info("%s needs, for a call to %s: %s", model, request.purpose, names)
+            log.info(
+                "%s needs, for a call to %s: %s", call.body["model"], call.request.purpose, names
+            )
 
-    def _call(self, request: Request, body: Json, made: Adaptations) -> AsyncGenerator[Delta, None]:
-        deltas = self._exchange(request, adapted(body, made), made)
+    def _deltas(self, call: _Call, made: Adaptations) -> AsyncGenerator[Delta, None]:
+        deltas = self._exchange(call, made)
         return while_it_advances(deltas, writes_something, self.settings.timeout)
 
-    async def _exchange(
-        self, request: Request, body: Json, made: Adaptations
-    ) -> AsyncGenerator[Delta, None]:
+    async def _exchange(self, call: _Call, made: Adaptations) -> AsyncGenerator[Delta, None]:
+        request = call.request
+        body = adapted(call.body, made)
         route = "completions" if request.raw else "chat/completions"
         betas = None
         translate = None
-        if self._leeway(request).is_by_messages and BY_CHAT not in made:
+        if call.leeway.is_by_messages and BY_CHAT not in made:
             betas = body.get(messages.BETAS)
             route, body, translate = "messages", messages.request_for(body), messages.chunks_in
         elif adaptations.BY_RESPONSES in made:
@@ -201,9 +214,3 @@ def _body(request: Request, model: str) -> Json:
     if is_own_call(request):  # it quotes a client, who may have asked that nothing be kept
         body["store"] = False
     return body
-
-
-def _kind_of(request: Request, body: Json, leeway: Leeway) -> Hashable:
-    """Calls of one kind are refused alike. A model may refuse one schema and take another."""
-    own = (request.purpose, str(body.get("response_format"))) if is_own_call(request) else None
-    return hash((body["model"], frozenset(body), str(body.get("reasoning_effort")), own, leeway))

@@ -37,14 +37,56 @@ class _Upstream:
 
     adapter: Adapter
     is_fallback: bool
+    on_failure: OnFailure | None
     failures: int = 0  # in a row
     rests_until: float = 0.0
+
+    def is_resting(self) -> bool:
+        return monotonic() < self.rests_until
+
+    async def ask(self, request: Request) -> AsyncGenerator[Delta, None]:
+        self._rest_if_failing()  # while this request finds out, the others stay away
+        is_first_delta = True
+        try:
+            async with aclosing(self.adapter.generate(request)) as deltas:
+                async for delta in deltas:
+                    if is_first_delta:
+                        is_first_delta = False
+                        self.failures = 0
+                        self.rests_until = 0.0
+                        if self.is_fallback:
+                            delta = replace(delta, model=self.adapter.model_for(request))
+                    yield delta
+        except ModelFailed as error:
+            self.report(request, error)
+            # One of `others` may be down, or misspelt, while the main model is well.
+            if not _blames_the_request(error) and request.model is None:
+                self.failures += 1
+                self._rest_if_failing()
+            raise
+
+    def report(self, request: Request, error: ModelFailed) -> None:
+        """The error's message stays out of the log, since it may quote the prompt."""
+        model = self.adapter.model_for(request)
+        if isinstance(error, UpstreamRefused):
+            kind = str(error.upstream_status)
+        else:
+            kind = (error.code or "failed").removeprefix("upstream_")
+        host = self.adapter.settings.host
+        log.warning("The upstream %s at %s failed (%s): %s", model, host, request.purpose, kind)
+        if self.on_failure:
+            self.on_failure(model, kind)
+
+    def _rest_if_failing(self) -> None:
+        if self.failures >= FAILURES_TO_REST:
+            self.rests_until = monotonic() + REST
 
 
 class Failover:
     def __init__(self, adapters: list[Adapter], on_failure: OnFailure | None) -> None:
-        self._upstreams = [_Upstream(each, each is not adapters[0]) for each in adapters]
-        self._on_failure = on_failure
+        self._upstreams = [
+            _Upstream(each, each is not adapters[0], on_failure) for each in adapters
+        ]
 
     def generate(self, request: Request) -> AsyncGenerator[Delta, None]:
         return self._once(request) if request.purpose == "check" else self._persistently(request)
@@ -52,15 +94,15 @@ class Failover:
     async def _once(self, request: Request) -> AsyncGenerator[Delta, None]:
         """A check has a deadline, and only the first model has sat the exam."""
         examined = filter(self._has_the_first_model, self._upstreams)
-        upstream = min(examined, key=self._is_resting)
-        if len(self._upstreams) > 1 and self._is_resting(upstream):
+        upstream = min(examined, key=_Upstream.is_resting)
+        if len(self._upstreams) > 1 and upstream.is_resting():
             raise ModelUnavailable("The upstream model keeps failing.")
         try:
             async with aclosing(upstream.adapter.generate(request)) as deltas:
                 async for delta in deltas:
                     yield delta
         except ModelFailed as error:
-            self._report(upstream, request, error)
+            upstream.report(request, error)
             raise
 
     async def _persistently(self, request: Request) -> AsyncGenerator[Delta, None]:
@@ -69,10 +111,10 @@ class Failover:
         errors: dict[_Upstream, ModelFailed] = {}
         retried = 0
         while True:
-            for upstream in sorted(candidates, key=self._is_resting):
+            for upstream in sorted(candidates, key=_Upstream.is_resting):
                 has_begun = False
                 try:
-                    async with aclosing(self._ask(upstream, request)) as deltas:
+                    async with aclosing(upstream.ask(request)) as deltas:
                         async for delta in deltas:
                             has_begun = True
                             yield delta
@@ -88,27 +130,6 @@ class Failover:
             await asyncio.sleep(max(asked_for, _backoff(retried)))
             retried += 1
 
-    async def _ask(self, upstream: _Upstream, request: Request) -> AsyncGenerator[Delta, None]:
-        self._rest_if_failing(upstream)  # while this request finds out, the others stay away
-        is_first_delta = True
-        try:
-            async with aclosing(upstream.adapter.generate(request)) as deltas:
-                async for delta in deltas:
-                    if is_first_delta:
-                        is_first_delta = False
-                        upstream.failures = 0
-                        upstream.rests_until = 0.0
-                        if upstream.is_fallback:
-                            delta = replace(delta, model=upstream.adapter.model_for(request))
-                    yield delta
-        except ModelFailed as error:
-            self._report(upstream, request, error)
-            # One of `others` may be down, or misspelt, while the main model is well.
-            if not _blames_the_request(error) and request.model is None:
-                upstream.failures += 1
-                self._rest_if_failing(upstream)
-            raise
-
     def _can_answer(self, upstream: _Upstream, request: Request) -> bool:
         if not upstream.is_fallback:
             return True
@@ -120,25 +141,6 @@ class Failover:
 
     def _has_the_first_model(self, upstream: _Upstream) -> bool:
         return upstream.adapter.settings.name == self._upstreams[0].adapter.settings.name
-
-    def _is_resting(self, upstream: _Upstream) -> bool:
-        return monotonic() < upstream.rests_until
-
-    def _rest_if_failing(self, upstream: _Upstream) -> None:
-        if upstream.failures >= FAILURES_TO_REST:
-            upstream.rests_until = monotonic() + REST
-
-    def _report(self, upstream: _Upstream, request: Request, error: ModelFailed) -> None:
-        """The error's message stays out of the log, since it may quote the prompt."""
-        model = upstream.adapter.model_for(request)
-        if isinstance(error, UpstreamRefused):
-            kind = str(error.upstream_status)
-        else:
-            kind = (error.code or "failed").removeprefix("upstream_")
-        host = upstream.adapter.settings.host
-        log.warning("The upstream %s at %s failed (%s): %s", model, host, request.purpose, kind)
-        if self._on_failure:
-            self._on_failure(model, kind)
 
 
 def _blames_the_request(error: ModelFailed) -> bool:

@@ -7,10 +7,10 @@ from contextlib import aclosing
 from itertools import count
 from typing import Any
 
-from cag_serve.api.blocks import Block, Blocks, BlockStep
 from cag_serve.api.errors import as_failure
-from cag_serve.api.plain_tools import call_as_asked
-from cag_serve.api.render import cag_object, completion_id, event, usage_detail
+from cag_serve.api.formats.blocks import Block, Blocks, BlockStep
+from cag_serve.api.formats.plain_tools import call_as_asked
+from cag_serve.api.formats.render import cag_object, completion_id, event, usage_detail
 from cag_serve.core.deltas import Usage
 from cag_serve.core.reply import Reply
 from cag_serve.engines.upstream.responses import flat

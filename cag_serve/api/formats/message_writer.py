@@ -6,9 +6,9 @@ from typing import Any
 
 import orjson
 
-from cag_serve.api.blocks import Block, Blocks, BlockStep
 from cag_serve.api.errors import anthropic_error, as_failure
-from cag_serve.api.render import cag_object, completion_id, event, usage_detail
+from cag_serve.api.formats.blocks import Block, Blocks, BlockStep
+from cag_serve.api.formats.render import cag_object, completion_id, event, usage_detail
 from cag_serve.core.deltas import Usage
 from cag_serve.core.errors import ModelFailed
 from cag_serve.core.reply import Reply

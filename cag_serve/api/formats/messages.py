@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from cag_serve.api import sealing
-from cag_serve.api.wire import CagOptions, Named, Open, Untranslatable, plain
+from cag_serve.api.formats import sealing
+from cag_serve.api.formats.wire import CagOptions, Named, Open, Untranslatable, plain
 from cag_serve.core.errors import BadRequest
 from cag_serve.core.prompt_caching import mark_of, unmarked, unmarked_messages
 from cag_serve.core.request import Json, Message, without

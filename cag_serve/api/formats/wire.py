@@ -25,17 +25,8 @@ _FORWARDED = (
     "prompt_cache_retention",
     "max_completion_tokens",
 )
-_NOT_OPTIONS = {
-    "model",
-    "messages",
-    "prompt",
-    "stream",
-    "stream_options",
-    "max_tokens",
-    "cag",
-    "echo",
-}
-_NOT_OPTIONS |= {"logprobs", "top_logprobs", *_FORWARDED}
+_OF_THE_REPLY = ("stream", "stream_options", "max_tokens", "echo", "logprobs", "top_logprobs")
+_NOT_OPTIONS = {"model", "messages", "prompt", "cag", *_OF_THE_REPLY, *_FORWARDED}
 _NO_EFFECT = {
     "n": 1,
     "stop": [],
@@ -59,15 +50,20 @@ class Open(BaseModel):
     model_config = ConfigDict(extra="allow", strict=True)
 
 
-class Part(Open):
+class Tagged(Open):
+    """Its `type` names the field that holds its content."""
+
     type: str
-    text: str | None = None
 
     @model_validator(mode="after")
-    def _has_its_text(self) -> Self:
-        if self.type == "text" and self.text is None:
-            raise ValueError("a text part needs `text`")
+    def _has_its_content(self) -> Self:
+        if self.type in type(self).model_fields and getattr(self, self.type) is None:
+            raise ValueError(f"type {self.type} needs `{self.type}`")
         return self
+
+
+class Part(Tagged):
+    text: str | None = None
 
 
 class ChatMessage(Open):
@@ -87,30 +83,17 @@ class Function(Open):
     parameters: dict[str, Any] | None = None
 
 
-class ToolSpec(Open):
-    type: str
+class ToolSpec(Tagged):
     function: Function | None = None
-
-    @model_validator(mode="after")
-    def _has_its_function(self) -> Self:
-        if self.type == "function" and not self.function:
-            raise ValueError("a function tool needs `function`")
-        return self
 
 
 class JsonSchema(Open):
     schema_: dict[str, Any] | None = Field(default=None, alias="schema")
 
 
-class ResponseFormat(Open):
+class ResponseFormat(Tagged):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchema | None = None
-
-    @model_validator(mode="after")
-    def _has_its_schema(self) -> Self:
-        if self.type == "json_schema" and not self.json_schema:
-            raise ValueError("type json_schema needs `json_schema`")
-        return self
 
 
 class CagOptions(BaseModel):

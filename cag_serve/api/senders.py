@@ -17,7 +17,7 @@ _ADDED_BY_A_PROXY = re.compile(r"via|cdn-loop|.*forwarded.*|.*-ip|x-(original|en
 
 
 @dataclass(frozen=True, slots=True)
-class Caller:
+class Sender:
     tenant: str
     admin: bool = False
     collections: list[str] | None = None  # None: all
@@ -41,22 +41,22 @@ class Caller:
         return request
 
 
-_LOCAL_USER = Caller("default", admin=True)
+_LOCAL_USER = Sender("default", admin=True)
 
 
-class Callers:
+class Senders:
     def __init__(self, auth: AuthSettings, made: Keys) -> None:
         self._made = made
         self._configured = {
-            hashed(key.secret()): Caller(key.tenant, key.admin, key.collections)
+            hashed(key.secret()): Sender(key.tenant, key.admin, key.collections)
             for key in auth.keys
         }
 
-    async def identify(self, http: Http) -> Caller:
+    async def identify(self, http: Http) -> Sender:
         """Until auth.keys has a key, this machine is the admin, whatever keys have been made."""
         secret = _key_in(http.headers)
-        if secret and (caller := self._configured.get(hashed(secret))):
-            return caller
+        if secret and (sender := self._configured.get(hashed(secret))):
+            return sender
         if secret.startswith(PREFIXES):
             return await self._by_made_key(secret)
         if self._configured:
@@ -66,14 +66,14 @@ class Callers:
             raise _refused(f"A request that comes through a proxy needs a key; this has {sign}.")
         return _LOCAL_USER
 
-    async def _by_made_key(self, secret: str) -> Caller:
+    async def _by_made_key(self, secret: str) -> Sender:
         key = await self._made.find(secret)
         if key is None:
             raise _refused("This key is not known. It may have been revoked.")
         if self._made.has_expired(key):
             raise _refused("This key has expired.")
         terms = key.terms
-        return Caller(key.tenant, False, terms.collections, terms.origins, key.budget, key.id)
+        return Sender(key.tenant, False, terms.collections, terms.origins, key.budget, key.id)
 
 
 def _key_in(headers: Headers) -> str:

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import Field
 
-from cag_serve.api import sealing
-from cag_serve.api.plain_tools import with_plain_tools
-from cag_serve.api.wire import CagOptions, Named, Untranslatable, plain
+from cag_serve.api.formats import sealing
+from cag_serve.api.formats.plain_tools import with_plain_tools
+from cag_serve.api.formats.wire import CagOptions, Named, Untranslatable, plain
 from cag_serve.core.errors import BadRequest
 from cag_serve.core.request import Message, without
 from cag_serve.engines.upstream.turns import with_results_after_their_calls

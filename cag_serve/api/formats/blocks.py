@@ -5,8 +5,8 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from cag_serve.api import sealing
-from cag_serve.api.render import comment
+from cag_serve.api.formats import sealing
+from cag_serve.api.formats.render import comment
 from cag_serve.core.deltas import Choice, Delta, Usage, assemble
 from cag_serve.core.reply import Reply
 from cag_serve.engines.upstream.messages import thinking_in

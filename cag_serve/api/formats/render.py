@@ -1,4 +1,4 @@
-"""A reply as OpenAI's chat or text completion, whole or as server-sent events."""
+"""A reply as an HTTP response, whole or as server-sent events, and as OpenAI's completions."""
 
 import time
 from collections.abc import AsyncGenerator
