@@ -200,9 +200,10 @@ def test_replicas_share_entries_changes_and_background_work(rag, upstream, reque
     assert two.ask(REWORDING, control="no-store").cache == "bypass"
     calls = len(upstream.calls)
     two.call("PUT", "/cag/documents/billing/refunds.md", {"text": "A refund takes 30 days."})
-    until(lambda: len(upstream.calls) > calls)
+    until(lambda: len(upstream.calls) >= calls + 2)  # both answers were given that page
     time.sleep(2)
-    assert len(upstream.calls) == calls + 1  # one refresh, not one a replica
+    refreshed = [str(call["messages"]) for call in upstream.calls[calls:]]
+    assert len(refreshed) == len(set(refreshed)) == 2  # each once, not once a replica
     assert {(a.cache, a.text) for a in (one.ask(QUESTION), two.ask(QUESTION))} == {
         ("exact", "A refund takes 30 days.")
     }

@@ -10,7 +10,7 @@ from cag_serve.core.request import without
 
 
 @dataclass(slots=True)
-class _Call:
+class _ToolCall:
     number: int
     id: str
     given_index: int | None
@@ -29,7 +29,7 @@ class CallNumbers:
     """The tool calls of one choice."""
 
     def __init__(self) -> None:
-        self._calls: list[_Call] = []
+        self._calls: list[_ToolCall] = []
 
     def __len__(self) -> int:
         return len(self._calls)
@@ -43,7 +43,7 @@ class CallNumbers:
         call = None if is_whole else self._continued_by(piece, function)
         if call is None:
             id = piece.get("id") or f"call_{secrets.token_hex(12)}"
-            call = _Call(len(self._calls), id, piece.get("index"))
+            call = _ToolCall(len(self._calls), id, piece.get("index"))
             self._calls.append(call)
             result |= {"id": id, "type": piece.get("type") or "function"}
         elif function.get("name") == call.name:
@@ -54,7 +54,7 @@ class CallNumbers:
             result["function"] = function
         return result | {"index": call.number}
 
-    def _continued_by(self, piece: dict[str, Any], function: dict[str, Any]) -> _Call | None:
+    def _continued_by(self, piece: dict[str, Any], function: dict[str, Any]) -> _ToolCall | None:
         id = piece.get("id")
         index = piece.get("index")
         candidates = [call for call in self._calls if index in (None, call.given_index)]
