@@ -19,6 +19,7 @@ from cag_serve.core.request import Request
 from cag_serve.service import Service
 
 OUR_OWN = sorted((Path(__file__).parents[1] / "tests" / "data").glob("near_misses*.jsonl"))
+UNSEEN = Path(__file__).with_name("questions") / "near_misses.jsonl"
 
 
 async def started(settings, folder, engine):
@@ -78,7 +79,7 @@ parser.add_argument("--cold", action="store_true", help="only the empty cache")
 args = parser.parse_args()
 pairs = lines(args.data / "paws_wiki.jsonl")[:1000]
 print("PAWS:", asyncio.run(paws(pairs, settings_from(args.config))), flush=True)
-for path in (args.data / "near_misses.jsonl", *OUR_OWN):
+for path in (args.data / "near_misses.jsonl", *OUR_OWN, UNSEEN):
     for earlier in (0,) if args.cold else (0, 3000):
         run = measure(lines(path), banking(args.data)[:earlier], settings_from(args.config))
         print(f"{path.parent.name}/{path.name} after {earlier}:", asyncio.run(run), flush=True)
