@@ -46,10 +46,6 @@ def is_small_edit(a: Fingerprint, b: Fingerprint) -> bool:
     return len(a.words ^ b.words) <= SMALL_EDIT or a.words <= b.words or b.words <= a.words
 
 
-def same_words(a: Fingerprint, b: Fingerprint) -> bool:
-    return a.features == b.features
-
-
 def opposed(a: Fingerprint, b: Fingerprint) -> bool:
     """Whether a word that only one text has is the opposite of one that only the other has."""
     only_a = a.features - b.features

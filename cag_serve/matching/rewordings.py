@@ -81,6 +81,6 @@ class Rewordings:
         reads = self._embedder.encoder.reads_language
         if not all(HAN.search(text) and reads(text) for text in (asked.text, known.text)):
             return Comparison(doubt=UNREAD)
-        if cosine < MIN_COSINE_ALONE or not guards.same_words(asked, known):
+        if cosine < MIN_COSINE_ALONE or asked.features != known.features:
             return Comparison(doubt="not similar enough")
         return Comparison(cosine)

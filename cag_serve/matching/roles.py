@@ -10,11 +10,14 @@ from cag_serve.text.words import stem
 _DIRECTIONS = ("to", "from", "than", "从", "到", "比")
 _CLAUSE_JOINTS = frozenset({"but", "and", "or", "if", "when"})
 _RELATIONS = ("after", "before", "than", "by")
+_LINKS = PREPOSITIONS.union(_DIRECTIONS, _CLAUSE_JOINTS, _RELATIONS)
 
 
 def swapped(a: Fingerprint, b: Fingerprint) -> bool:
     """Whether a word has another role in `b`. A moved phrase is fine."""
-    return _governed_differently(a, b, a.words) or _crossed(a, b, a.words)
+    if _LINKS.isdisjoint(a.features | b.features):  # then only their order gives words a role
+        return _in_order(a, b.words) != _in_order(b, a.words)
+    return _governed_differently(a, b) or _crossed(a, b)
 
 
 def regoverned(a: Fingerprint, b: Fingerprint) -> bool:
@@ -35,27 +38,31 @@ def _regoverned(a: Fingerprint, b: Fingerprint) -> bool:
     return not _CLAUSE_JOINTS.isdisjoint(a.tokens) and _scope(a, "not") != _scope(b, "not")
 
 
+def _in_order(text: Fingerprint, words: frozenset[str]) -> list[str]:
+    return list(dict.fromkeys(token for token in text.tokens if token in words & text.words))
+
+
 def _scope(text: Fingerprint, word: str) -> set[str]:
     content = [token for token in text.tokens if token in text.words]
     return {after for token, after in zip(content, content[1:]) if token == stem(word)}
 
 
-def _governed_differently(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
+def _governed_differently(a: Fingerprint, b: Fingerprint) -> bool:
     """ "To York" and "from York"; "Ali left after Bo" and "after Ali, Bo left"."""
     turned = _follows(a, "to") & _follows(b, "from") | _follows(a, "from") & _follows(b, "to")
-    if turned & among:
+    if turned & a.words:
         return True
     for relation in _RELATIONS:
-        objects = [_follows(text, relation) & a.words & b.words & among for text in (a, b)]
+        objects = [_follows(text, relation) & a.words & b.words for text in (a, b)]
         if all(objects) and objects[0].isdisjoint(objects[1]):
             return True
     return False
 
 
-def _crossed(a: Fingerprint, b: Fingerprint, among: frozenset[str]) -> bool:
+def _crossed(a: Fingerprint, b: Fingerprint) -> bool:
     """ "Leeds beat York" and "York beat Leeds"."""
     repeated = {token for text in (a, b) for token, n in Counter(text.tokens).items() if n > 1}
-    shared = [token for token in a.tokens if token in (among & b.words) - repeated]
+    shared = [token for token in a.tokens if token in (a.words & b.words) - repeated]
     repeated &= a.words
     passive = ("by" in a.tokens) != ("by" in b.tokens)
     if passive and _agent_keeps_its_place(a, b, shared):
