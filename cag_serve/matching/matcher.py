@@ -106,16 +106,18 @@ class Matcher:
                 return
         if search.has_checker and match.offers and match.offers[0].chance < LEAST_WHOLE:
             offers = match.offers + [offer for offer, _ in ranked]
-            match.offers = self._by_their_answers(offers, match, search)[:OFFERED]
+            assert match.vector is not None
+            match.offers = self._by_their_answers(offers, match.vector, search)[:OFFERED]
 
-    def _by_their_answers(self, offers: list[Offer], match: Match, search: Search) -> list[Offer]:
+    def _by_their_answers(self, offers: list[Offer], asked: Vectors, search: Search) -> list[Offer]:
         """A question in new words is often nearer to its answer than to any earlier question."""
         rated = []
         for offer in offers:
             if offer.wording.is_pinned:
                 rated.append(offer)
                 continue
-            cosine = float(match.vector @ self.vectors.of_opening(offer.answer.text, search.tenant))
+            answer = self.vectors.of_opening(offer.answer.text, search.tenant)
+            cosine = float(answer @ asked)
             features = logit(offer.chance), cosine
             [chance], [confidence] = search.fit.rate(BY_ANSWER, np.array([features]))
             rating = Candidate(BY_ANSWER, offer.wording, features, float(confidence))
