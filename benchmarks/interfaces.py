@@ -11,10 +11,9 @@ import time
 from functools import partial
 from pathlib import Path
 
-import harness
-
 from benchmarks.data import banking, lines, write_documents
 from cag_serve.settings import Settings
+from tests import harness
 from tests.harness import Calls, RayServer, Upstream, scripted
 
 CHAT = "/v1/chat/completions"

@@ -146,12 +146,14 @@ class VerifierInUse:
     def __init__(self, settings: Settings, judge: Entailment) -> None:
         self._settings = settings
         self._judge = judge
+        self._judge_name = identity(settings.cache.judge)
         self.name = identity(verifier_source(settings))
         self.model = load_verifier(settings, judge)
 
     @property
-    def is_trained(self) -> bool:
-        return isinstance(self.model, TrainedVerifier)
+    def is_given(self) -> bool:
+        """Trained or configured. The judge's own model adds nothing to the votes."""
+        return self.name != self._judge_name
 
     async def take_up_newer(self, pool: Pool) -> bool:
         name = identity(verifier_source(self._settings))

@@ -9,7 +9,7 @@ from cag_serve.core.deltas import Usage
 from cag_serve.core.errors import BadRequest, Failure, OverBudget
 from cag_serve.core.request import Request
 from cag_serve.engines.base import Engine, LetterCall, complete
-from cag_serve.matching.outage import Outage, Trouble
+from cag_serve.matching.outage import Cause, Outage
 from cag_serve.matching.prompt import Case
 from cag_serve.matching.verdicts import LETTERS, Verdict, verdicts_in
 from cag_serve.settings.model import Prices
@@ -24,7 +24,7 @@ class Verdicts:
     given: list[Verdict] | None  # one for each answer; None if there is no verdict
     cost: float = 0.0
     failure: str | None = None  # "failed" or "late", where the checker did not reply
-    trouble: Trouble | None = None  # why there is no verdict
+    trouble: Cause | None = None  # why there is no verdict
     seconds: float = 0.0
     retry_after: float = 0.0
 
@@ -60,7 +60,7 @@ class Checker:
         seconds = time.monotonic() - began
         self._learn_from(case, usage, seconds)
         given = verdicts_in(choice, len(case.answers))
-        trouble = None if given else Trouble.NO_VERDICT
+        trouble = None if given else Cause.NO_VERDICT
         self.outage.note(trouble)
         self._counters.add("checks", use, "answered" if given else "no verdict")
         self._counters.time("check", seconds)
@@ -74,10 +74,10 @@ class Checker:
         return LetterCall(case.messages, case.tenant, purpose="check", prompts=prompts)
 
     def _unanswered(self, case: Case, use: str, error: Exception) -> Verdicts:
-        trouble = Trouble.of(error)
+        trouble = Cause.of(error)
         if not isinstance(error, BadRequest):  # one case was too long, say
             self.outage.note(trouble)
-        if trouble == Trouble.LATE:  # the model goes on without us, and is paid
+        if trouble == Cause.LATE:  # the model goes on without us, and is paid
             self._counters.add("checks", use, "late")
             return Verdicts(None, self._spend(case, self._expected_usage(case)), "late", trouble)
         self._counters.add("checks", use, "failed")

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from cag_serve.core.shares import NO_TENANT
 from cag_serve.matching.checker import Checker, Verdicts
-from cag_serve.matching.outage import FINDINGS, Trouble
+from cag_serve.matching.outage import FINDINGS, Cause
 from cag_serve.matching.prompt import Case
 
 log = logging.getLogger(__name__)
@@ -29,12 +29,12 @@ FIRST_PAUSE = {"waiting": 2.0, "failed": 10.0}
 LONGEST_PAUSE = {"waiting": 300.0, "failed": 6 * 3600.0}  # a reply is paid for; an error is not
 
 Standing = Literal["off", "waiting", "failed", "passed", "trusted"]
-_FAILING = (Trouble.MISJUDGES, Trouble.NO_VERDICT, Trouble.LATE)
+_FAILING = (Cause.MISJUDGES, Cause.NO_VERDICT, Cause.LATE)
 
 
 @dataclass(frozen=True, slots=True)
 class Setback:
-    trouble: Trouble
+    trouble: Cause
     finding: str
     retry_after: float = 0.0
 
@@ -72,7 +72,7 @@ class Exam:
         self.first_try = asyncio.Event()
         self.checker = checker
         self._deadline = deadline
-        self._trouble: Trouble | None = None
+        self._trouble: Cause | None = None
 
     @property
     def is_passed(self) -> bool:
@@ -111,7 +111,7 @@ class Exam:
             self.first_try.set()
             if not setback or self._is_final(setback):
                 break
-            misjudged += setback.trouble == Trouble.MISJUDGES
+            misjudged += setback.trouble == Cause.MISJUDGES
             if self.standing == "failed":
                 paper = Paper()
             elif len(paper.left) < left:
@@ -138,7 +138,7 @@ class Exam:
             )
             for setback in setbacks:
                 slips += len(cases) == 1
-                is_hopeless = setback.trouble == Trouble.MISJUDGES or slips == SLIPS
+                is_hopeless = setback.trouble == Cause.MISJUDGES or slips == SLIPS
                 if is_hopeless or (len(cases) == 1 and setback.retry_after):
                     return setback
             at_once = max(len(cases) - len(setbacks), 1) if setbacks else most
@@ -155,17 +155,17 @@ class Exam:
             return Setback(reply.trouble, FINDINGS[reply.trouble], reply.retry_after)
         letters = "".join(verdict.counts_as for verdict in reply.given or ())
         if any(given == "Y" != right for right, given in zip(case["verdicts"], letters)):
-            return Setback(Trouble.MISJUDGES, f"it passed a near miss ({case['kind']})")
+            return Setback(Cause.MISJUDGES, f"it passed a near miss ({case['kind']})")
         if reply.seconds > self._deadline:
             times = f"it took {reply.seconds:.1f} s, and may take {self._deadline:g}"
-            return Setback(Trouble.LATE, f"{FINDINGS[Trouble.LATE]} ({times})")
+            return Setback(Cause.LATE, f"{FINDINGS[Cause.LATE]} ({times})")
         paper.mark(case, letters)
-        return Setback(Trouble.MISJUDGES, paper.fault) if paper.fault else None
+        return Setback(Cause.MISJUDGES, paper.fault) if paper.fault else None
 
     def _is_final(self, setback: Setback) -> bool:
         """A model in this process would only say the same again."""
         assert self.checker
-        is_its_reply = setback.trouble in (Trouble.MISJUDGES, Trouble.NO_VERDICT)
+        is_its_reply = setback.trouble in (Cause.MISJUDGES, Cause.NO_VERDICT)
         return is_its_reply and self.checker.engine.is_local
 
     def _note(self, setback: Setback | None, paper: Paper) -> None:

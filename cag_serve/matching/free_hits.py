@@ -99,7 +99,7 @@ class FreeHits:
     def _verified(self, offer: Offer, search: Search) -> Candidate | None:
         """A candidate that falls just short, as a trained verifier rates it."""
         confidence = offer.candidate.confidence
-        if not (self.verifier.is_trained and WORTH_VERIFYING <= confidence < search.fit.cutoff):
+        if not (self.verifier.is_given and WORTH_VERIFYING <= confidence < search.fit.cutoff):
             return None
         texts = search.question, offer.wording.shown_question, offer.answer.text
         features = logit(confidence), logit(self.verifier.model.fits(*texts, search.tenant))

@@ -13,7 +13,6 @@ Array = NDArray[np.float64]
 
 # The share of the budget that predicted errors may fill. Some come however sure the model is.
 SAFETY = 0.72
-WORST_HIT = 16.0  # no single hit is riskier than this many budgets
 WORST_RISK = 0.4  # whatever the budget
 
 
@@ -51,7 +50,9 @@ class RiskModel:
         return RiskModel(weights, np.linalg.inv(precision + (rows.T * right * (1 - right)) @ rows))
 
 
-def lowest_cutoff(confidences: Sequence[float], budget: float, checked_hits: float = 0) -> float:
+def lowest_cutoff(
+    confidences: Sequence[float], budget: float, riskiest: float, checked_hits: float = 0
+) -> float:
     """The lowest confidence at which all hits are, on average, within the budget."""
     risks = np.sort(1 - np.asarray(confidences))
     # A contender that falls short goes to the checker, if there is one, and mostly hits there.
@@ -59,7 +60,7 @@ def lowest_cutoff(confidences: Sequence[float], budget: float, checked_hits: flo
     allowed = SAFETY * budget
     affordable = risks[np.cumsum(risks) <= allowed * hits]
     worst = float(affordable[-1]) if len(affordable) else 0.0
-    return 1 - min(max(worst, allowed), WORST_HIT * budget, WORST_RISK)
+    return 1 - min(max(worst, allowed), riskiest, WORST_RISK)
 
 
 def interval(wrong: float, total: float, confidence: float = 0.95) -> tuple[float, float]:

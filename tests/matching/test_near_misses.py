@@ -14,7 +14,7 @@ from cag_serve.settings import Settings
 DATA = Path(__file__).parents[1] / "data"
 TRIPLES = [
     json.loads(line)
-    for name in ("near_misses.jsonl", "near_misses_hard.jsonl")
+    for name in ("near_misses.jsonl", "near_misses_hard.jsonl", "near_misses_more.jsonl")
     for line in (DATA / name).read_text().splitlines()
 ]
 FRIENDLY = ["{}", "Hi, {}", "{} Thanks", "Quick question: {}", "{} Any idea?", "Sorry, {}"]

@@ -18,7 +18,7 @@ def test_the_risk_model_finds_the_true_chances():
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=60, unique=True), st.floats(0.001, 0.2))
 def test_hits_above_the_cutoff_are_within_the_budget(chances, budget):
-    served = [chance for chance in chances if chance >= lowest_cutoff(chances, budget)]
+    served = [chance for chance in chances if chance >= lowest_cutoff(chances, budget, 0.1)]
     assert sum(1 - chance for chance in served) <= budget * len(served)
 
 
