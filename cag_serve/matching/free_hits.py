@@ -6,10 +6,10 @@ import numpy as np
 
 from cag_serve.encoders.models import VerifierInUse
 from cag_serve.entries.entry import Wording
-from cag_serve.matching.fingerprint import Fingerprinter
+from cag_serve.matching.fingerprint import Fingerprint, Fingerprinter
 from cag_serve.matching.fit import VERIFIED
 from cag_serve.matching.match import Candidate, Match, Offer, Search
-from cag_serve.matching.novelty import WORDINGS_READ, adds_to, is_held_by_one
+from cag_serve.matching.novelty import WORDINGS_READ, adds_to
 from cag_serve.matching.questions import QuestionVectors
 from cag_serve.matching.rewordings import Rewordings
 from cag_serve.matching.risk import logit
@@ -19,6 +19,7 @@ LEAST_WHOLE = 0.7  # the chance of a Y; below it, a check may find a fuller answ
 WORTH_VERIFYING = 0.75  # confidence
 COMPARED = 2  # of the wordings that an answer serves, the nearest
 NEAR = 0.7  # cosine
+ALL_BUT_THE_SAME = 0.9
 RIVAL_MARGIN = 0.1
 ADDS = "it adds something to the questions that the answer is known to serve"
 UNSURE = "not confident enough"
@@ -39,14 +40,21 @@ class FreeHits:
             return offer
         if offer.chance < LEAST_WHOLE or not self._is_read_whole(search.question, search):
             return offer
-        if self._adds_something(search, served + offer.wording.entry.wordings[-WORDINGS_READ:]):
+        asked = self.fingerprints.of(search.question, tenant=search.tenant)
+        known = self._fingerprints_of(
+            served + offer.wording.entry.wordings[-WORDINGS_READ:], search
+        )
+        if adds_to(asked, known, None if search.has_checker else search.fit.common_words):
             match.reason = match.refusals[offer.wording.entry] = ADDS
             return offer
         match.contender = offer.candidate
         verified = self._verified(offer, search)
         best = verified if verified and verified.confidence else offer.candidate
         if best.confidence >= search.fit.cutoff:
-            match.free = best
+            if self._joins_into_more(asked, known, match.cosines[served[0]], search):
+                match.reason = match.refusals[offer.wording.entry] = ADDS
+            else:
+                match.free = best
         return offer._replace(ratings=(verified,)) if verified else offer
 
     def by_wording(self, match: Match, offer: Offer, served: list[Wording], search: Search) -> None:
@@ -73,17 +81,19 @@ class FreeHits:
                 match.free = Candidate("rewording", offer.wording, (), compared.entailment)
                 return
 
-    def _adds_something(self, search: Search, wordings: list[Wording]) -> bool:
-        questions = dict.fromkeys(wording.question for wording in wordings)
-        known = [self.fingerprints.of(question, tenant=search.tenant) for question in questions]
-        asked = self.fingerprints.of(search.question, tenant=search.tenant)
-        if not search.has_checker:
-            return adds_to(asked, known, search.fit.common_words)
-        if adds_to(asked, known):
-            return True
-        if is_held_by_one(asked, known):
+    def _joins_into_more(
+        self, asked: Fingerprint, known: list[Fingerprint], cosine: float, search: Search
+    ) -> bool:
+        """Words from several wordings can add up to a new question: "cancel my refund request"."""
+        if not search.has_checker or cosine >= ALL_BUT_THE_SAME:
+            return False
+        if any(asked.words <= wording.words for wording in known):
             return False
         return not self.rewordings.follows_from(known[0], asked, search.tenant)
+
+    def _fingerprints_of(self, wordings: list[Wording], search: Search) -> list[Fingerprint]:
+        questions = dict.fromkeys(wording.question for wording in wordings)
+        return [self.fingerprints.of(question, tenant=search.tenant) for question in questions]
 
     def _is_read_whole(self, question: str, search: Search) -> bool:
         return self.vectors.reads_whole(question, tenant=search.tenant)

@@ -23,6 +23,8 @@ from cag_serve.matching.space import Space, Whitening, point_of
 from cag_serve.matching.votes import votes_of
 
 OFFERED = 5  # at most; the price of a check allows fewer
+OFFERED_IF_SURE = 2
+SURE = 0.9  # the chance of a Y
 WEIGHED = 10  # entries, of which some have no answer that can be sent
 TEXTS_TRIED = 6  # of one entry
 NEAR_A_PIN = 0.5  # cosine, from which a pin goes first
@@ -102,7 +104,8 @@ class Matcher:
             if not match.free:
                 self.free_hits.by_wording(match, offer, served, search)
             match.offers.append(offer)
-            if match.free:
+            is_enough = place + 1 >= OFFERED_IF_SURE and match.offers[0].chance >= SURE
+            if match.free or (is_enough and search.has_checker):
                 return
         if search.has_checker and match.offers and match.offers[0].chance < LEAST_WHOLE:
             offers = match.offers + [offer for offer, _ in ranked]

@@ -29,11 +29,6 @@ def adds_to(
     return bool(twins) and all(guards.differ_in_form(asked, twin) for twin in twins)
 
 
-def is_held_by_one(asked: Fingerprint, known: Sequence[Fingerprint]) -> bool:
-    """Words from several wordings can add up to a new question: "cancel my refund request"."""
-    return any(asked.words <= wording.words for wording in known)
-
-
 def common_words(entries: Iterable[Entry]) -> frozenset[str]:
     spread = Counter[str]()
     for entry in entries:

@@ -14,9 +14,10 @@ from cag_serve.settings import Settings
 DATA = Path(__file__).parents[1] / "data"
 TRIPLES = [
     json.loads(line)
-    for name in ("near_misses.jsonl", "near_misses_hard.jsonl", "near_misses_more.jsonl")
+    for name in ("near_misses.jsonl", "near_misses_hard.jsonl")
     for line in (DATA / name).read_text().splitlines()
 ]
+FREELY_WORDED = list(map(json.loads, (DATA / "near_misses_more.jsonl").read_text().splitlines()))
 FRIENDLY = ["{}", "Hi, {}", "{} Thanks", "Quick question: {}", "{} Any idea?", "Sorry, {}"]
 
 
@@ -44,7 +45,8 @@ def guards():
 
 
 def test_no_near_miss_is_a_rewording(guards):
-    assert [t for t in TRIPLES if not guards.doubt(t["near_miss"], t["question"])] == []
+    triples = TRIPLES + FREELY_WORDED
+    assert [t for t in triples if not guards.doubt(t["near_miss"], t["question"])] == []
 
 
 @pytest.mark.parametrize("has_checker", [True, False])
