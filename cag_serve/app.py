@@ -129,6 +129,7 @@ def _replica_environment() -> dict[str, str]:
         "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
         "RAY_worker_niceness": "0",  # at Ray's 15, little room is left to put hits before the rest
         "TOKENIZERS_PARALLELISM": "false",
+        "MALLOC_ARENA_MAX": "2",  # glibc would keep freed memory apart for each thread
     }
     if home := os.environ.get("CAG_REAL_HOME"):
         environment["HOME"] = home
