@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 LONGEST_QUESTION = 1 << 20  # characters
 LONGEST_OFFERED = 12_000  # characters of one answer
 LONGEST_OPENING = 2000  # of a partial hit, so that answers do not grow for ever
+EXPECTED = 0.7  # the chance of a Y
 NOT_REUSABLE = "the checker says that its answer must not be reused"
 
 
@@ -154,7 +155,7 @@ class Finder:
         whole = [offer for offer, letter in judged if letter == "Y"]
         openings = [offer for offer, letter in judged if letter == "P" and _may_open(offer, lookup)]
         offer = max(whole, key=_merit) if whole else next(iter(openings), None)
-        if offer is None:
+        if offer is None or (whole and await self._fails_a_second_look(offer, lookup)):
             return
         if not (offer.wording.is_passed or is_a_first_check):
             if await self._first_check(offer, lookup) not in ("Y", "P"):
@@ -166,6 +167,17 @@ class Finder:
         elif hit and not self._why_held_back(hit, lookup):
             lookup.partial = hit
             lookup.reason = "the stored answer meets only a part of the question"
+
+    async def _fails_a_second_look(self, offer: Offer, lookup: Lookup) -> bool:
+        """Once hits have been graded wrong, a surprising yes must stand when it is shown alone."""
+        if offer.chance >= EXPECTED or not self.labels.calibration(lookup.tenant).has_erred:
+            return False
+        case, _ = await self.cases.of_offers(lookup, [offer])
+        verdicts = await self.checks.ask(case, "second look")
+        if not isinstance(verdicts, str) and verdicts[0].letter == "Y":
+            return False
+        del lookup.verdicts[offer.wording.id]
+        return True
 
     async def _first_check(self, offer: Offer, lookup: Lookup) -> Letter | None:
         """Catches secrets, inventions, and what holds for one person or moment."""

@@ -40,6 +40,10 @@ class Calibration:
         step = min(LATEST_REFIT, SOONEST_REFIT + REFIT_GROWTH * self.count)
         return self.count - self.fitted_at >= step
 
+    @property
+    def has_erred(self) -> bool:
+        return any(count_wrong(self.latest(kind)) for kind in (GRADE, TRIAL))
+
     def add(self, label: Label) -> None:
         self.labels[label.kind].append(label)
         self.count += 1

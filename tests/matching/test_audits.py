@@ -45,6 +45,18 @@ def test_a_lenient_checker_is_stopped_and_hits_return_once_it_is_mended(
     assert error_of(server)["verdict"] != "over"
 
 
+def test_after_a_wrong_hit_a_surprising_yes_must_be_given_twice(checked, upstream):
+    server = checked(checker={"name": "cheap"}, cache={"audit_rate": 1})
+    upstream.check = lambda case: "YN"[is_a_grade(case) and "reference" in case]
+    assert ask_all(server, [QUESTION, "I forgot my password"])[1].cache == "semantic"
+    assert error_of(server)["wrong"] == 1
+
+    letters = iter("YN")
+    upstream.check = lambda case: "Y" if is_a_grade(case) else next(letters) * len(case["answers"])
+    assert server.ask("Why did my password expire?").cache == "miss"
+    assert list(letters) == []
+
+
 def test_incomplete_hits_are_counted_apart_and_stop_nothing(checked, upstream):
     server = checked(checker={"name": "cheap"}, cache={"audit_rate": 1})
     support_desk.script(upstream)

@@ -205,6 +205,32 @@ def test_verdicts_teach_free_hits_but_none_for_a_question_that_adds_something(ch
     assert sum(a.cache == "semantic" and not a.cag["checked"] for a in later) > 5
 
 
+def test_known_words_that_join_into_a_new_question_are_checked(checked):
+    server = checked(cache={"error_budget": 0.2})
+    wordings = [
+        "How do I request a refund?",
+        "How do I get a refund?",
+        "How do I ask for a refund?",
+        "How do I claim my refund?",
+        "How do I cancel my order and get a refund?",
+    ]
+    frames = ["{}", "Hi, {}", "{} Thanks", "Quick question: {}", "{} Any idea?", "Sorry, {}"]
+    ask_all(server, [frame.format(wording) for frame in frames for wording in wordings])
+    assert not server.ask("Hello, how do I request my refund?").cag["checked"]
+    assert server.ask("How do I cancel my refund request?").cag["checked"]
+
+
+def test_an_answer_that_speaks_of_the_need_is_shown_first(checked, upstream):
+    answers = {
+        "What is in the box with the kettle?": "A base, a cable and a leaflet.",
+        "How do I look after the kettle?": "White flakes in the water are limescale. Use vinegar.",
+    }
+    upstream.answer = lambda body: answers.get(last_message(body), "Ask our staff.")
+    upstream.check = lambda case: "N" * len(case["answers"])
+    ask_all(checked(), [*answers, "What are the white flakes in the kettle?"])
+    assert "limescale" in upstream.checks[-1]["answers"][0]
+
+
 def test_traffic_that_never_repeats_stops_being_checked(checked, upstream):
     upstream.counts_tokens, upstream.check = True, lambda case: "N" * len(case["answers"])
     server = checked(checker={"prices": {"input": 0.015, "output": 0.06}})
