@@ -244,6 +244,12 @@ def warm(
     limit: Annotated[int, Option(help="How many of a log's most asked questions.")] = 1000,
     system: System = None,
     tenant: Annotated[str, Option(help="Whose entries --pin makes.")] = "default",
+    collection: Annotated[
+        list[str] | None, Option(help="Each collection that your clients' key is held to.")
+    ] = None,
+    wide: Annotated[
+        bool, Option("--wide", help="Pin whatever the system prompt and the earlier turns.")
+    ] = False,
     url: Url = LOCAL,
     key: Key = None,
 ) -> None:
@@ -254,12 +260,14 @@ def warm(
 
     if not log and not documents:
         raise StartError("give a log, or --documents N")
+    if wide and not pin:
+        raise StartError("--wide needs --pin")
     client = Client(url, key)
     rows = read_log(log, Columns(column, answer_column)) if log else []
     rows = rows if pin else most_asked(rows, limit)
     if documents:
-        rows += for_new_documents(client, documents)
-    warm(client, rows, system, pin, tenant)
+        rows += for_new_documents(client, documents, collection)
+    warm(client, rows, system, collection, {"tenant": tenant, "wide": wide} if pin else None)
 
 
 @app.command()

@@ -20,9 +20,10 @@ def most_asked(rows: list[Row], limit: int) -> list[Row]:
     return [by_text[text] for text, _ in times_asked.most_common(limit)]
 
 
-def for_new_documents(client: Client, count: int) -> list[Row]:
+def for_new_documents(client: Client, count: int, collections: list[str] | None) -> list[Row]:
     """Questions that the server's model writes for each document that no answer cites yet."""
-    uncited = [document["id"] for document in _documents(client) if not document["wordings"]]
+    read = (d for d in _documents(client) if not collections or d["collection"] in collections)
+    uncited = [document["id"] for document in read if not document["wordings"]]
     rows = []
     for id in track(uncited, "Writing questions"):
         written = client.call("/cag/questions", {"document": id, "count": count})
@@ -39,18 +40,31 @@ def _documents(client: Client) -> list[dict[str, Any]]:
         documents += page["data"]
 
 
-def warm(client: Client, rows: list[Row], system: str | None, pin: bool, tenant: str) -> None:
+def warm(
+    client: Client,
+    rows: list[Row],
+    system: str | None,
+    collections: list[str] | None,
+    pin: dict[str, Any] | None,
+) -> None:
+    """With `pin`, the terms of each pin, the rows' own answers are stored."""
     if pin and (bare := next((row for row in rows if not row.answer), None)):
         raise StartError(f"--pin needs an answer for {bare.question!r}; see --answer-column")
 
+    if pin and collections:  # with a misspelt one, the pins would reach nobody
+        known = {document["collection"] for document in _documents(client)}
+        if unknown := sorted(set(collections) - known):
+            raise StartError(f"no document is in the collection {unknown[0]!r}")
+
+    options = {"read_only": True, "collections": collections or None}
     instructions = [{"role": "system", "content": system}] if system else []
 
     def send(row: Row) -> str:
-        body = {"messages": instructions + row.messages}
+        body = {"messages": instructions + row.messages, "cag": options}
         if pin:
-            client.call("/cag/entries", {"tenant": tenant, "request": body, "answer": row.answer})
+            client.call("/cag/entries", pin | {"request": body, "answer": row.answer})
             return "pinned"
-        cag = client.call("/v1/chat/completions", body | {"cag": {"read_only": True}})["cag"]
+        cag = client.call("/v1/chat/completions", body)["cag"]
         if cag["cache"] in ("exact", "semantic"):
             return "already cached"
         return "stored" if cag["entry_id"] else "not storable"

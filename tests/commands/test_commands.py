@@ -104,6 +104,21 @@ def test_warm_from_a_log_from_pairs_and_from_documents(rag, upstream, tmp_path):
     assert [server.ask(question).cache for question in questions] == ["exact"] * 3
 
 
+def test_warm_for_a_key_that_is_held_to_collections(rag, tmp_path):
+    server = rag()
+    key = server.call("POST", "/cag/keys", {"tenant": "default", "collections": ["docs"]})["key"]
+    pairs = write_lines(tmp_path / "faq.jsonl", [{"question": "Who are you?", "answer": "A bot."}])
+    pinning = ("warm", pairs, "--pin", "--url", server.url, "--system", "Be brief.", "--wide")
+    assert "collection 'doc'" in command(*pinning, "--collection", "doc").stderr
+    assert "1 pinned" in command(*pinning, "--collection", "docs").stdout
+    assert server.ask("Who are you?", key=key).text == "A bot."
+    assert server.ask("Who are you?").text != "A bot."
+
+    (tmp_path / "log.txt").write_text("How long does a refund take?")
+    command("warm", tmp_path / "log.txt", "--url", server.url, "--collection", "docs")
+    assert server.ask("How long does a refund take?", key=key).cache == "exact"
+
+
 def test_replay_counts_hits_and_wrong_hits(tmp_path):
     log = [
         ("How do I close my account?", "a"),
