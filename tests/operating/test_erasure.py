@@ -222,6 +222,27 @@ def test_one_request_is_deleted_with_its_answer_and_whatever_quotes_it(shared, u
     assert shared.http("DELETE", f"/cag/requests/{first.id}")[0] == 404
 
 
+def test_a_request_is_deleted_from_the_later_turns_of_its_conversation(server):
+    first = server.ask(SECRET)
+    said = [{"role": "user", "content": SECRET}, {"role": "assistant", "content": first.text}]
+    server.ask(QUESTION, before=said)
+    server.ask(REWORDED)
+    server.settle()
+    server.call("DELETE", f"/cag/requests/{first.id}")
+    assert traces(server, "psoriasis", REWORDED) == [REWORDED]
+
+
+def test_an_erased_answer_does_not_live_on_in_a_partial_hit(checked, docs, upstream):
+    server = checked(knowledge={"sources": [docs]}, model={"personal": False})
+    both = "How long does a refund take, and how are parcels shipped?"
+    upstream.check = lambda case: "YP"[case["question"] == both] * len(case["answers"])
+    opening = server.ask("How long does a refund take?", user=ANA).text
+    assert server.ask(both, user="bo").cache == "partial"
+    server.settle()
+    erase(server, ANA)
+    assert not traces(server, opening)
+
+
 @pytest.mark.parametrize("erased", ["user", "tenant", "request"])
 def test_a_restored_backup_is_erased_again(serve, tmp_path, erased):
     server = serve()

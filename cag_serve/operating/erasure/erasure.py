@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,8 @@ class Erasure:
         left = await self.store.run(lambda db: traces.left_by(db, request))
         rows = [request.id, *(wording.id for wording in self._wordings_from(request))]
         rows += [id for ids in left.values() for id in ids]
+        later = await self.store.run(lambda db: traces.later_turns(db, request))
+        rows += [*later, *(wording.id for wording in self._written_in(later.values()))]
         order = Order(new_id(), request.tenant, request.user, self.clock(), rows)
         await self._carry_out(order)
         return {"deleted": True, "not_reached": self._not_reached(order)}
@@ -121,10 +123,11 @@ class Erasure:
     async def _delete_request(self, id: int) -> None:
         if not (request := await self.store.row(requests, id)):
             return
-        await self._delete_wordings(self._wordings_from(request))
+        later = await self.store.run(lambda db: traces.later_turns(db, request))
+        await self._delete_wordings(self._wordings_from(request) + self._written_in(later.values()))
         left = await self.store.run(lambda db: traces.left_by(db, request))
         await self.store.run(lambda db: traces.unquote_request(db, request))
-        for table, ids in (left | {requests: [id]}).items():
+        for table, ids in (left | {requests: [*later, id]}).items():
             for each in ids:
                 self.store.delete(table, each)
         await self.changes.reread(plans.name, left[plans])
@@ -184,6 +187,21 @@ class Erasure:
             and not (wording.is_pinned and wording.created < request.created)
         ]
 
+    def _written_in(self, scopes: Iterable[str]) -> list[Wording]:
+        return [wording for scope in set(scopes) for wording in self.table.in_scope(scope)]
+
+    async def _beginning_with(self, wordings: list[Wording]) -> list[Wording]:
+        """Other askers' answers that hold one of these, from a partial hit."""
+        ids = {wording.id for wording in wordings}
+        tenants = {wording.entry.tenant for wording in wordings}
+        others = (w for tenant in tenants for w in self._wordings_of(tenant, None))
+        found = []
+        for wording in [w for w in others if w.digest and None in (w.verdicts or {}).values()]:
+            answer = await self.table.answers.get(wording)
+            if answer and not ids.isdisjoint(answer.grounding.openings):
+                found.append(wording)
+        return found
+
     async def _erase_from_memory(self, order: Invalidation) -> None:
         tenant, user = order.erased
         if tenant is None:
@@ -202,6 +220,7 @@ class Erasure:
             if is_a_pin and not is_personal(wording.entry.scope):
                 await self._keep_under_a_hash(wording)
         self.table.delete(wordings)
+        self.table.delete(await self._beginning_with(wordings))
 
     async def _keep_under_a_hash(self, pin: Wording) -> None:
         """The pin still answers that very question, and the wordings that it covers."""

@@ -5,9 +5,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Table, func, select
 
+from cag_serve.cache.scope import normalise
 from cag_serve.core.ids import is_erased
+from cag_serve.core.request import text_of
 from cag_serve.entries.entry import ERASED, is_personal
-from cag_serve.operating.excerpts import clipped
+from cag_serve.operating.excerpts import LONGEST_TURN, clipped
 from cag_serve.store import schema
 from cag_serve.store.schema import answers, requests, reviews, wordings
 
@@ -50,6 +52,23 @@ def left_by(connection: Connection, request: Row[Any]) -> dict[Table, list[int]]
     return found
 
 
+def later_turns(connection: Connection, request: Row[Any]) -> dict[int, str]:
+    """The scopes, by id, of its asker's requests that have its question in their history."""
+    theirs = select(requests.c.id, requests.c.scope, requests.c.details).where(
+        requests.c.tenant == request.tenant,
+        requests.c.user.is_not_distinct_from(request.user),
+        requests.c.created >= request.created,
+    )
+    quoted = _opening_of(request.question)
+
+    def quotes(details: dict[str, Any]) -> bool:
+        messages = details["request"]["body"]["messages"]
+        said = [text_of(message) for message in messages if message["role"] == "user"]
+        return quoted in map(_opening_of, said[:-1])
+
+    return {row.id: row.scope for row in connection.execute(theirs) if quotes(row.details)}
+
+
 def unquote_user(connection: Connection, tenant: str, user: str, questions: set[str]) -> None:
     """Other people's hits and review items quote the user's question, and the answer to it."""
 
@@ -81,6 +100,11 @@ def empty_the_journal(connection: Connection) -> bool:
     if connection.dialect.name != "sqlite":
         return True
     return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
+
+
+def _opening_of(text: str) -> str:
+    """As much as every excerpt of it keeps."""
+    return " ".join(normalise(text).split())[: LONGEST_TURN // 4]
 
 
 def _theirs(table: Table, tenant: str, user: str | None) -> list[ColumnElement[bool]]:
