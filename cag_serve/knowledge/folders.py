@@ -93,7 +93,9 @@ class Folders:
         query = select(documents.c.id, documents.c.origin, documents.c.digest)
         rows = await self._store.rows(query.where(~IS_REMOTE))
         due = await asyncio.to_thread(self._due, files, rows)
-        of_files = [row.id for row in rows if row.origin in FILE_ORIGINS and row.digest]
+        # A PUT over a file goes with that file, unless no folder is read any more.
+        origins = (*FILE_ORIGINS, "api") if self.files.roots else FILE_ORIGINS
+        of_files = [row.id for row in rows if row.origin in origins and row.digest]
         deletions = [Revision(id, "file") for id in of_files if id not in files]
         if self._moves.can_lose_a_rule:
             withheld = await self._withheld(files, rows, [each.id for each in deletions])

@@ -188,6 +188,15 @@ async def test_an_edit_keeps_all_that_it_does_not_name(library, folders):
         assert (await put(opened, front_matter, "New")).tenants == ("red",)
 
 
+async def test_a_put_over_a_file_goes_when_that_is_deleted_or_excluded(library, folders):
+    opened = await library(*folders)
+    for id in ("pay.md", "hr/leave.md", "sent.md"):
+        await put(opened, id, "Edited")
+    Path("kb/team/pay.md").unlink()
+    opened = await library(*folders, exclude=["hr"])
+    assert sorted(opened.texts()) == ["faq.md", "sent.md", "team/faq.md"]
+
+
 async def test_a_files_rules_hold_for_whatever_replaces_it(library, folders):
     await put(await library(*folders), "pay.md", "Sent before there was a rule")
     opened = await library(*folders, types=only("kb/team/*"))
