@@ -16,6 +16,7 @@ from cag_serve.core.errors import BadRequest
 from cag_serve.core.request import Controls, Message, Request, attachments_of, text_of
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access
+from cag_serve.knowledge.versions import named_in
 from cag_serve.serving.keys import Keys
 from cag_serve.settings.access import PublicLimits
 
@@ -57,7 +58,7 @@ class PublicRules:
         if len(request.question) > longest:
             message = f"A question may have {longest} characters."
             raise BadRequest(message, code="question_too_long", param="messages")
-        turns = request.messages[-HISTORY - 1 :]
+        turns = self._turns_kept(request)
         given = request.controls
         return Request(
             [{"role": turn["role"], "content": text_of(turn)[:longest]} for turn in turns],
@@ -71,6 +72,17 @@ class PublicRules:
                 write=given.write, only_if_cached=given.only_if_cached, unattended=True
             ),
         )
+
+    def _turns_kept(self, request: Request) -> list[Message]:
+        """The latest, after the exchange that last named a version if that is older."""
+        messages = request.messages
+        cut = max(len(messages) - HISTORY - 1, 0)
+        versioned = self.knowledge.corpus.versioned(Access.of(request))
+        for place in reversed(range(len(messages)) if versioned else ()):
+            said = text_of(messages[place])[: self.limits.question_characters]
+            if messages[place]["role"] == "user" and named_in(said, versioned):
+                return messages[place:cut][:2] + messages[cut:]
+        return messages[cut:]
 
 
 def _is_a_turn(message: Message) -> bool:

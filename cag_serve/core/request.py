@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from cag_serve.core.budgets import Budget, key_budget
 from cag_serve.core.ids import pseudonym
 
 Json = dict[str, Any]
@@ -47,6 +48,7 @@ class Request:
     stream: bool = False
     forwarded: dict[str, Any] = field(default_factory=dict)  # fields that do not shape it
     controls: Controls = Controls()
+    budget: Budget | None = field(default_factory=key_budget.get, repr=False)  # of its key
     # The steps of tools that act, as they are run. Every retry of this request shares the list.
     actions: list[Any] = field(default_factory=list)
 

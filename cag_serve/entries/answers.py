@@ -3,12 +3,14 @@
 import logging
 import threading
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 import orjson
 from cachetools import LRUCache
 from sqlalchemy import Connection, select
 
+from cag_serve.core.budgets import Budget
 from cag_serve.core.reply import Answer
 from cag_serve.core.request import Request
 from cag_serve.entries.entry import Wording
@@ -26,6 +28,8 @@ OVERHEAD = 600  # bytes of Python objects around an answer
 
 def kept_of(request: Request | None) -> dict[str, Any] | None:
     asked = {name: getattr(request, name) for name in _KEPT} if request else None
+    if asked and request and request.budget:
+        asked["budget"] = asdict(request.budget)
     return asked if len(orjson.dumps(asked)) <= MAX_REQUEST_BYTES else None
 
 
@@ -33,7 +37,8 @@ def request_from(asked: dict[str, Any] | None, tenant: str) -> Request | None:
     if not asked:
         return None
     collections: Any = None if asked["collections"] is None else tuple(asked["collections"])
-    return Request(tenant=tenant, **asked | {"collections": collections})
+    budget: Any = Budget(**asked["budget"]) if "budget" in asked else None
+    return Request(tenant=tenant, **asked | {"collections": collections, "budget": budget})
 
 
 class Answers:

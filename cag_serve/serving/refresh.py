@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from cag_serve.cache.eviction import svc
 from cag_serve.cache.finder import Finder
+from cag_serve.core.budgets import key_budget
 from cag_serve.core.errors import BadRequest, ModelFailed, OverBudget
 from cag_serve.core.request import Controls
 from cag_serve.entries.entry import Entry, Wording
@@ -90,6 +91,7 @@ class Refresher:
         if len(self._latest) == A_MINUTE:
             await asyncio.sleep(self._latest[0] + 60 - time.monotonic())
         self._latest.append(time.monotonic())
+        key_budget.set(request.budget)  # the key that it was written for pays again
         try:
             fresh = await self.generator.unattended(lookup, "refresh")
         except (BadRequest, OverBudget):

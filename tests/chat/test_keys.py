@@ -7,6 +7,7 @@ import pytest
 from cag_serve.agent.tools import Tool, one_text
 from cag_serve.store.changelog import ChangeLog
 from tests.harness import last_message, until
+from tests.steps import put
 
 CHAT = "/v1/chat/completions"
 QUESTION = "How long does a refund take?"
@@ -222,3 +223,26 @@ def test_a_visitor_gets_nothing_from_the_servers_tools(rag, upstream):
     body = {"messages": [{"role": "user", "content": question}]}
     status, reply, _ = asking(server, key, body, Origin=SITE)
     assert status == 200 and "9 boxes" not in str(reply)
+
+
+def test_a_visitors_version_outlasts_the_turns_that_are_cut(rag):
+    server = rag()
+    for version in (1, 2):
+        put(server, f"v{version}/refunds", f"A refund takes {version} weeks.")
+    key = server.call("POST", "/cag/keys", {"tenant": "default", "origins": [SITE]})
+    reply = {"role": "assistant", "content": "I see."}
+    messages = [{"role": "user", "content": "We run v1."}, reply, *[TURN, reply] * 4, TURN]
+    sources = asking(server, key, {"messages": messages}, Origin=SITE)[1]["cag"]["sources"]
+    assert [source["id"] for source in sources if source["id"][0] == "v"] == ["v1/refunds"]
+
+
+def test_a_refresh_is_held_to_the_budget_of_the_key_that_asked(rag, upstream):
+    server = rag()
+    terms = {"tenant": "default", "origins": [SITE], "spend_per_day": 1e-9}
+    key = server.call("POST", "/cag/keys", terms)
+    assert [asking(server, key, Origin=SITE)[0] for _ in range(2)] == [200, 200]
+    put(server, "billing/refunds.md", "A refund takes 30 days.")
+    server.settle()
+    until(lambda: not server.service.table.stale)
+    server.settle()
+    assert "refresh" not in upstream.purposes

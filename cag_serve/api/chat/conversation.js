@@ -1,6 +1,7 @@
 // The turns so far, and the box to ask in.
 
 const EXCHANGES_SENT = 3; // earlier ones, with each question
+const OLDER_SENT = 5;
 const EXCHANGES_KEPT = 50;
 const NEAR_THE_END = 60; // pixels; a reader who has scrolled further up is left there
 
@@ -56,7 +57,9 @@ class Conversation {
 
   async ask(question, place) {
     if (this.asking) return;
-    const earlier = this.turns.slice(-EXCHANGES_SENT).flatMap((turn) => [
+    // An older question with a figure may have named the version that the visitor is on.
+    const older = this.turns.slice(0, -EXCHANGES_SENT).filter((turn) => /\d/.test(turn.question));
+    const earlier = [...older.slice(-OLDER_SENT), ...this.turns.slice(-EXCHANGES_SENT)].flatMap((turn) => [
       { role: "user", content: turn.question },
       { role: "assistant", content: turn.answer },
     ]);
