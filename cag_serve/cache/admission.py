@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import orjson
 
+from cag_serve.cache import pins
 from cag_serve.cache.boilerplate import Boilerplate
 from cag_serve.cache.coherency import Coherency
 from cag_serve.cache.eviction import Eviction
@@ -74,6 +75,10 @@ class Admission:
         former = self._former(lookup)
 
         now = self.clock()
+        # A question's own answer goes before a pin that it is only a rewording of.
+        if vector is not None and is_asked and not (former and former.is_live(now)):
+            if pins.any_near(self.table, lookup.place.pins, vector, lookup.pins_weighed):
+                raise NotStored("a pin that it was not checked against may answer it")
         present = self.knowledge.corpus.chunks
         is_alone = former and len(former.entry.wordings) == 1
         wording = Wording(

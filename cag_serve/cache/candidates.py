@@ -34,13 +34,15 @@ class Candidates:
     batches: Batches
     places: Shares = field(default_factory=lambda: Shares(MAX_WAITING))
 
+    def pin_of_the_question(self, lookup: Lookup) -> Candidate | None:
+        place = lookup.place
+        pin = pins.find(self.table, place.pins, place.scope, lookup.question, place.is_later_turn)
+        return self._of_wording(pin, lookup)
+
     async def of_the_question(self, lookup: Lookup) -> Candidate | None:
-        """Its pin, its own answer, or the one that the checker once passed for it."""
+        """Its own answer, or the one that the checker once passed for it."""
         place = lookup.place
         question = lookup.question
-        pinned = pins.find(self.table, place.pins, place.scope, question, place.is_later_turn)
-        if found := self._of_wording(pinned, lookup):
-            return found
         known = self.table.exact(place.scope, question)
         known = known or await self.archive.recall(place.scope, question, place.pins)
         return self._of_wording(known, lookup)

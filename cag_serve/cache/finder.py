@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from cag_serve.cache.candidates import Candidates
 from cag_serve.cache.cases import Cases, dictates
 from cag_serve.cache.findings import Findings
-from cag_serve.cache.freshness import Freshness
+from cag_serve.cache.freshness import OTHER_VERSION, Freshness
 from cag_serve.cache.lookup import Hit, Lookup, Refusal
 from cag_serve.cache.scope import Scopes, normalise
 from cag_serve.core.errors import Failure, OverBudget
+from cag_serve.core.reply import Answer
 from cag_serve.core.request import Request
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.matching.checks import Checks
@@ -76,10 +77,15 @@ class Finder:
         lookup.offers = []
 
     async def _search(self, lookup: Lookup) -> None:
+        pin = self.candidates.pin_of_the_question(lookup)
+        if pin and await self._take(pin, lookup):
+            return
         known = await self.candidates.of_the_question(lookup)
         if known and await self._take(known, lookup):
             return
+        began = self.freshness.clock()
         lookup.match = match = await self.candidates.around(lookup)
+        lookup.pins_weighed = began
         if match.free and await self._take(match.free, lookup):
             return
         lookup.reason = lookup.reason or match.reason
@@ -146,6 +152,8 @@ class Finder:
         verdicts = await self.checks.ask(case, "hit")
         if isinstance(verdicts, str):
             lookup.reason = verdicts
+            if any(offer.wording.is_pinned for offer in offers):
+                lookup.pins_weighed = 0
             return
         judged = list(zip(offers, (verdict.letter for verdict in verdicts)))
         lookup.verdicts = {offer.wording.id: AGREED[letter] for offer, letter in judged}
@@ -191,7 +199,9 @@ class Finder:
 
     async def _if_fresh(self, candidate: Candidate, lookup: Lookup) -> Hit | None:
         wording = candidate.wording.entry.pinned or candidate.wording
-        answer = await self.freshness.answer_of(wording, lookup.request)
+        answer: Answer | str = OTHER_VERSION
+        if not (wording.is_pinned and await self.freshness.is_for_another_version(wording, lookup)):
+            answer = await self.freshness.answer_of(wording, lookup.request)
         if isinstance(answer, str):
             lookup.reason = answer
             lookup.unfit = Refusal(candidate.wording, answer)

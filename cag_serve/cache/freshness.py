@@ -12,9 +12,11 @@ from cag_serve.entries.entry import Wording
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.knowledge.documents import Access
+from cag_serve.knowledge.versions import named_in, other_editions
 from cag_serve.matching.match import Candidate
 
 OTHER_VERSION = "its answer is about another version"
+TOO_OLD = "its answer is older than max-age"
 
 
 @dataclass(eq=False)
@@ -32,8 +34,11 @@ class Freshness:
         answer = await self.table.answers.get(wording)
         if answer is None:
             return "its answer could not be read"
-        if not all(map(self._still_stands, answer.grounding.openings)):
+        openings = answer.grounding.openings
+        if not all(map(self._still_stands, openings)):
             return "its answer was retired"
+        if openings and self._is_too_old(self.table.wordings[openings[0]], request):
+            return TOO_OLD
         cap = request.max_tokens
         if answer.calls and cap and cap < answer.usage.completion_tokens:
             return "its tool call is longer than max_tokens"
@@ -65,10 +70,13 @@ class Freshness:
             # The notice that goes with a stale answer would break JSON.
             if request.wants_json or not self.coherency.may_serve_stale(wording):
                 return "a source changed"
-        max_age = request.controls.max_age
-        if max_age is not None and now - wording.created >= max_age:
-            return "its answer is older than max-age"
+        if self._is_too_old(wording, request):
+            return TOO_OLD
         return None
+
+    def _is_too_old(self, wording: Wording, request: Request) -> bool:
+        max_age = request.controls.max_age
+        return max_age is not None and self.clock() - wording.created >= max_age
 
     def _still_stands(self, wording_id: int) -> bool:
         """An answer that was dropped, corrected or erased must not live on at the head of another."""
@@ -97,6 +105,19 @@ class Freshness:
         found = (await self.cases.evidence_for(lookup)).chunks
         best = (chunk for chunk in self.cases.chunks(found[:1]) if chunk.id not in grounding.chunks)
         return NEW_SOURCE if any(chunk.version > grounding.written for chunk in best) else None
+
+    async def is_for_another_version(self, pin: Wording, lookup: Lookup) -> bool:
+        """A pin is about the version of its pages, or else the one that its question names."""
+        versioned = self.knowledge.corpus.versioned(Access.of(lookup.request))
+        pages = [page.id for page in versioned if page.id in (pin.chunks or ())]
+        if not (pages or (versioned and named_in(pin.question, versioned))):
+            return False
+        searches = (await self.cases.evidence_for(lookup)).searches
+        query = searches[0][0] if searches else lookup.question  # it carries the version
+        unwanted = other_editions(query, versioned)
+        if pages:
+            return not unwanted.isdisjoint(pages)
+        return unwanted != other_editions(pin.question, versioned)
 
     async def version_doubt(self, answer: Answer, lookup: Lookup) -> str | None:
         """No verdict overrides this."""

@@ -44,6 +44,7 @@ class Lookup:
     offers: list[Offer] = field(default_factory=list)
     # What it came upon.
     match: Match = field(default_factory=Match)
+    pins_weighed: float = 0  # it has been set beside the pins that were made before then
     evidence: Grounding | None = None  # what a search of the documents gives for it
     verdicts: Verdicts = field(default_factory=dict)  # the checker's, by wording
     may_learn: bool = False  # from those

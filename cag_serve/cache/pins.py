@@ -8,6 +8,7 @@ from typing import Any
 
 from cag_serve.core.ids import digest_of
 from cag_serve.core.tasks import Tasks
+from cag_serve.core.vectors import Vectors
 from cag_serve.entries.entry import Passage, Wording, scope_of
 from cag_serve.entries.review import ReviewQueue
 from cag_serve.entries.table import EntryTable
@@ -16,6 +17,7 @@ from cag_serve.knowledge.documents import Access
 from cag_serve.text.words import sentences
 
 NEAR_A_PIN = 0.6  # cosine, within which a new pin clears older answers
+NEAREST = 64  # wordings of pins
 # Parts of a scope, and options, by the names in its outline:
 FENCES = ("namespace", "collections", "end user", "response_format", "n")  # no pin crosses these
 PARTICULARS = ("tool results", "attachments")  # the question is then about them
@@ -81,6 +83,22 @@ def is_overruled(table: EntryTable, scopes: Sequence[str], wording: Wording) -> 
     narrower = scopes[: scopes.index(pin.entry.scope)]
     others = (table.exact(scope, pin.question) for scope in narrower)
     return any(other and other.entry.pinned for other in others)
+
+
+def any_near(table: EntryTable, scopes: Sequence[str], vector: Vectors, since: float) -> bool:
+    """Whether a pin that was made since then may answer that question."""
+    indexes = filter(None, map(table.indexes.get, scopes))
+    return any(
+        cosine >= NEAR_A_PIN and wording.entry.pinned and wording.entry.pinned.created >= since
+        for index in indexes
+        for wording, cosine in index.search(vector, NEAREST)
+    )
+
+
+def spelling_of(question: str) -> list[str]:
+    """Without what differs when a question is typed again. "MW" is still not "mW"."""
+    words = question.rstrip(" ?.!？。！").split()
+    return [word.lower() if word.istitle() else word for word in words]
 
 
 def holds(pin: Wording, corpus: Corpus) -> bool:

@@ -87,7 +87,7 @@ def _parts_of(request: Request, personal: bool) -> dict[str, Any]:
         "attachments": attachments_of(asked) and _with_question_left_out(asked),
         "speaker": has_a_speaker and [asked["role"], asked.get("name")],
         "options": options,
-        "collections": None if request.collections is None else [sorted(request.collections)],
+        "collections": None if request.collections is None else [sorted({*request.collections})],
         "without tools": request.without_tools,
         "text completion": request.raw,
         "namespace": request.namespace,

@@ -119,6 +119,8 @@ class OperatorTools:
             table,
             parts.knowledge,
             parts.coherency,
+            homes,
+            pinning,
             parts.review,
             parts.store,
             parts.changes,

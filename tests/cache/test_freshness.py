@@ -199,6 +199,16 @@ def test_a_question_is_held_to_the_version_that_it_names(rag):
     assert server.ask("Which port does the gateway listen on in 1.9?").sources == ["v1.9"]
 
 
+def test_a_partial_hit_is_as_old_as_its_opening(checked, docs, upstream):
+    server = checked(knowledge={"sources": [docs]})
+    both = "How long does a refund take, and how are parcels shipped?"
+    upstream.check = lambda case: "YP"[case["question"] == both] * len(case["answers"])
+    opening = server.ask(REFUND).text
+    server.skip(3600)
+    assert server.ask(both).cache == "partial"
+    assert opening not in server.ask(both, control="max-age=60").text
+
+
 def test_a_pinned_answer_goes_to_review_when_its_source_changes(rag):
     server = rag()
     entry = server.ask(REFUND).cag["entry_id"]

@@ -1,7 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from aiohttp import web
 
 from tests.harness import until
-from tests.steps import QUESTION, correct, flag, pin, put, review
+from tests.steps import QUESTION, REWORDED, correct, flag, pin, put, review
 
 REFUND = "How long does a refund take?"
 POLICY = "A refund reaches your account within 14 days of the return."
@@ -144,3 +147,78 @@ def test_a_pin_whose_file_changed_while_the_server_was_down_goes_to_review(rag, 
     server = rag()
     assert "30 days" in server.ask(REFUND).text
     assert [item["answer"] for item in review(server)] == [PINNED]
+
+
+PORT = "Which port does the gateway listen on?"
+ON_V1 = [{"role": "user", "content": "We run v1."}, {"role": "assistant", "content": "Noted."}]
+
+
+@pytest.fixture
+def versioned(checked, upstream):
+    upstream.answer = upstream.quote
+    server = checked()
+    for version in (1, 2):
+        put(server, f"v{version}/ports", f"The gateway listens on port 800{version}.")
+    return server
+
+
+def test_a_correction_is_about_the_version_of_its_page(versioned):
+    correct(versioned, versioned.ask(PORT).cag["entry_id"], "Use 8002.")
+    assert versioned.ask("Which port does the gateway listen on in v2?").text == "Use 8002."
+    assert "8001" in versioned.ask("Which port does the gateway listen on in v1?").text
+    assert "8001" in versioned.ask(PORT, before=ON_V1).text
+    put(versioned, "v3/ports", "The gateway listens on port 8003.")
+    assert "8003" in versioned.ask(PORT).text
+    assert versioned.ask(PORT).cache == "exact"
+
+
+def test_a_pin_is_about_the_version_that_its_question_names(versioned):
+    pin(versioned, "Which port does the gateway listen on in v1?", "Use 8001.")
+    pin(versioned, QUESTION, "Call us.")
+    assert versioned.ask(PORT, before=ON_V1).text == "Use 8001."
+    assert "8002" in versioned.ask(PORT).text
+    assert versioned.ask(QUESTION, before=ON_V1).text == "Call us."
+
+
+def test_a_question_that_is_typed_differently_replaces_its_pin(server):
+    pin(server, QUESTION, "Call us.")
+    pin(server, "how do I reset my password", "Write to us.")
+    assert server.ask(QUESTION).text == "Write to us."
+    pin(server, "Is 5 mW allowed?", "It is.")
+    pin(server, "Is 5 MW allowed?", "Never.")
+    assert server.ask("Is 5 mW allowed?").text == "It is."
+
+
+def test_a_collection_that_is_named_twice_counts_once(server):
+    pin(server, QUESTION, "Call us.", cag={"collections": ["help", "help"]})
+    assert server.ask(QUESTION, cag={"collections": ["help"]}).text == "Call us."
+
+
+def test_an_answer_under_way_does_not_hide_a_new_pin(checked, upstream):
+    server = checked()
+    upstream.open.clear()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(server.ask, REWORDED)
+        until(lambda: upstream.calls)
+        pin(server, QUESTION, "Call us.")
+        upstream.open.set()
+    assert server.ask(REWORDED).text == "Call us."
+
+
+def test_an_answer_that_was_not_checked_against_a_pin_does_not_hide_it(checked, upstream):
+    server = checked()
+    pin(server, QUESTION, "Call us.")
+    asked = "I forgot my password, how do I get a new one?"
+    server.ask(asked, control="no-cache")
+    working, upstream.check = upstream.check, lambda case: web.Response(status=500)
+    assert server.ask(asked).cache == "miss"
+    upstream.check = working
+    assert server.ask(asked).text == "Call us."
+
+
+def test_a_pin_that_is_brought_back_answers_its_rewordings_again(checked):
+    server = checked()
+    dropped = server.call("DELETE", f"/cag/entries/{pin(server, QUESTION, 'Call us.')}")
+    server.ask(REWORDED)
+    server.call("DELETE", f"/cag/edits/{dropped['edit_id']}")
+    assert server.ask(REWORDED).text == "Call us."

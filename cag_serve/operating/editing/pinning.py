@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from cag_serve.cache.admission import chunks_by_source
-from cag_serve.cache.pins import NEAR_A_PIN
+from cag_serve.cache.pins import NEAR_A_PIN, spelling_of
 from cag_serve.core.deltas import Usage
 from cag_serve.core.ids import new_id
 from cag_serve.core.reply import Answer, Grounding
@@ -102,13 +102,16 @@ class Pinning:
         scopes = plan.home.supersedes
         wordings = list(plan.entry.wordings) if plan.entry else []
         wordings += filter(None, (table.exact(scope, plan.question) for scope in scopes))
+        spelling = spelling_of(plan.question)
+        pins = (w for w in table.in_scope(plan.home.scope) if w.is_pinned)
+        wordings += [pin for pin in pins if spelling_of(pin.question) == spelling]
         if plan.also:
             known = (table.exact(scope, plan.also.question) for scope in (plan.also.scope, *scopes))
             wordings += filter(None, known)
         old_pins = [wording for wording in wordings if wording is wording.entry.pinned]
         for pin in table.suspended:
             is_of_the_entry = plan.entry and pin.entry.id == plan.entry.id
-            is_its_question = pin.question in (plan.question, hashed(plan.question))
+            is_its_question = spelling_of(pin.question) in (spelling, [hashed(plan.question)])
             if is_of_the_entry or (is_its_question and pin.entry.scope in scopes):
                 old_pins.append(pin)
         for pin in old_pins:

@@ -16,6 +16,8 @@ from cag_serve.entries.rows import wording_of
 from cag_serve.entries.table import EntryTable
 from cag_serve.knowledge.base import KnowledgeBase
 from cag_serve.operating.editing.edits import Former
+from cag_serve.operating.editing.homes import Homes
+from cag_serve.operating.editing.pinning import Pinning, PinPlan
 from cag_serve.settings.base import DAY
 from cag_serve.store.changelog import ChangeLog
 from cag_serve.store.schema import edits, replaced, reviews
@@ -33,6 +35,8 @@ class Undoing:
     table: EntryTable
     knowledge: KnowledgeBase
     coherency: Coherency
+    homes: Homes
+    pinning: Pinning
     review: ReviewQueue
     store: Store
     changes: ChangeLog
@@ -61,6 +65,8 @@ class Undoing:
         self._remove_what_it_added(edit)
         is_invalidated = self._is_invalidated(edit, formers)
         fates = [self._restore(former, edit, is_invalidated) for former in formers]
+        for pin in [f.wording for f in formers if f.wording is f.wording.entry.pinned]:
+            await self._make_way_for(pin, edit.created)
         await self.store.execute(
             replaced.delete().where(replaced.c.edit == id),
             reviews.update().where(reviews.c.edit == id).values(edit=None),
@@ -168,6 +174,12 @@ class Undoing:
         else:
             table.insert(wording, vector, answer, request)
         return Fate.RESTORED
+
+    async def _make_way_for(self, pin: Wording, since: float) -> None:
+        """What was stored near it while it was away would go before it."""
+        home = (await self.homes.origin_of(pin.entry.tenant, pin.entry.scope)).home("as asked")
+        plan = await self.pinning.complete(PinPlan(pin.entry.tenant, pin.question, None, home))
+        self.table.delete(wording for wording in plan.cleared if wording.created > since)
 
     def _bare(self, wording: Wording) -> Wording:
         """The question and what was learned of it, without its answer."""
