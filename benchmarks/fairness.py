@@ -29,6 +29,7 @@ REWORDINGS = [
     for ending in ("?", ", please?")
 ]
 PRICED = {"PUT": "kettle", "file": "teapot"}
+STEADY = 32  # misses under way
 EDITS = 3
 GIVE_UP = 60  # seconds
 PAUSE = 0.02  # between the quiet tenant's requests
@@ -108,6 +109,16 @@ class Run:
             await asyncio.sleep(PAUSE)
         return withdrawn, time.monotonic() - began
 
+    async def misses_a_second(self, prices=None):
+        """With `prices`, a document changes every second."""
+        before = self.flood["miss"]
+        began = time.monotonic()
+        while time.monotonic() < began + args.seconds:
+            if prices:
+                await self.set_price("PUT", next(prices))
+            await asyncio.sleep(1)
+        return (self.flood["miss"] - before) / (time.monotonic() - began)
+
     async def report(self, name, rewordings, prices):
         times, lost = await self.time_hits(rewordings)
         print(f"{name}:")
@@ -140,11 +151,14 @@ async def measure(run):
     run.refusals.clear()
     asked = [row["question"] for row in lines(ROOT / "benchmarks/questions/fastapi.jsonl")]
     questions = (f"{q} (ticket {n})" for n, q in enumerate(itertools.cycle(asked)))
-    load = [asyncio.create_task(run.keep_missing(questions)) for _ in range(args.misses)]
+    load = [asyncio.create_task(run.keep_missing(questions)) for _ in range(STEADY)]
+    await run.misses_a_second()  # warms up
+    print(f"With {STEADY} under way: {await run.misses_a_second():.1f} misses a second")
+    load += [asyncio.create_task(run.keep_missing(questions)) for _ in range(args.misses - STEADY)]
     load.append(asyncio.create_task(run.keep_checking_health()))
-    began = time.monotonic()
     await run.report(f"With {args.misses} misses under way", rewordings, prices)
-    print(f"  the flood, in {time.monotonic() - began:.0f} s: {dict(run.flood)}")
+    print(f"  while documents change: {await run.misses_a_second(prices):.1f} misses a second")
+    print(f"  the flood's replies: {dict(run.flood)}")
     print(f"  refusals of the other tenant and of /health: {dict(run.refusals)}")
     for task in load:
         task.cancel()
@@ -176,6 +190,7 @@ with Upstream() as upstream, tempfile.TemporaryDirectory() as scratch, contextli
     upstream.pause = 0.5
     settings = scripted(
         upstream,
+        checker=False,  # so that the flood's questions all miss
         knowledge={"sources": [str(docs)]},
         auth={"keys": [*KEYS, {"key": "admin", "admin": True}]},
     )

@@ -1,11 +1,12 @@
 """Answers behind a small model, which invents. All that is shown stands in a document."""
 
 import re
+from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from cag_serve.agent import gathering, synthesis
 from cag_serve.agent.evidence import Evidence
@@ -30,6 +31,8 @@ CLOSE = 3.0  # a runner-up within this of the best is quoted too
 SHORT = 200  # characters; such a passage may only lead up to the next
 LONGEST = 2000  # characters, up to which a quotation takes those in
 LONGEST_PROCEDURE = 4000
+LONGEST_COPY = 400  # characters; quoting more is as good, and takes no time
+GAP = "[…]"
 CHINESE_REFUSAL = "文档中没有这个问题的答案。"
 
 # Addresses and tags cost a reranker many tokens, and tell it little.
@@ -93,8 +96,8 @@ class Quoting:
         if pages:
             chunks = [chunk for _, chunk in pages]
             prompt = synthesis.bare_prompt(request, chunks)
-            copied = await self._copied(prompt, chunks)
-            parts.append(f"{copied} [{pages[0][0]}]" if copied else _quotation(pages))
+            copied = await self._copied(prompt, chunks[0]) if len(chunks) == 1 else None
+            parts.append(f"{copied} [{pages[0][0]}]" if copied else self._quotation(pages))
             # A model that is stopped reports no usage.
             usage = Usage(sum(_tokens(text_of(message)) for message in prompt.messages))
         whole = "\n\n".join(parts) or self._refusal(request)
@@ -110,20 +113,36 @@ class Quoting:
             finish = "stop" if text == whole else "length"
             yield Delta("", index, finish, None if index else usage)
 
-    async def _copied(self, prompt: Request, chunks: list[Chunk]) -> str | None:
-        """The model's reply, if that is whole sentences of a passage. It is stopped as it strays."""
-        passage = " ".join(" ".join(chunk.text for chunk in chunks).split())
+    async def _copied(self, prompt: Request, chunk: Chunk) -> str | None:
+        """The model's reply, if that is a few sentences of the passage. It is stopped as it strays."""
+        passage = " ".join(chunk.text.split())
         said = ""
         finish = None
         async with aclosing(self.engine.generate(replace(prompt, options={}))) as deltas:
             async for delta in deltas:
                 said += delta.text
                 finish = delta.finish or finish
-                if " ".join(said.split()) not in passage:
+                if " ".join(said.split()) not in passage or len(said) > LONGEST_COPY:
                     return None
         said = " ".join(said.split())
         is_whole = finish == "stop" and said.endswith((".", "。")) and f". {said}" in f". {passage}"
-        return said if is_whole and len(chunks) == 1 else None
+        return said if is_whole else None
+
+    def _quotation(self, pages: list[tuple[int, Chunk]]) -> str:
+        """Each section in its own order, with a mark where text is left out."""
+        sections = defaultdict[tuple[int, str], list[Chunk]](list)
+        for number, chunk in pages:
+            sections[number, chunk.label].append(chunk)
+        parts = []
+        for (number, label), chunks in sections.items():
+            page = self.corpus.chunks_of(chunks[0].document.id)
+            places = {chunk.id: place for place, chunk in enumerate(page)}
+            first, *rest = sorted(chunks, key=lambda chunk: places.get(chunk.id, 0))
+            parts += [f"**{label}** [{number}]", first.text]
+            for before, chunk in pairwise([first, *rest]):
+                is_apart = places.get(chunk.id, 0) - places.get(before.id, 0) > 1
+                parts += [GAP, chunk.text] if is_apart else [chunk.text]
+        return _WRAPPED.sub(lambda found: found[1] or " ", "\n\n".join(parts))
 
     def _logit(self, query: str, chunk: Chunk) -> float:
         pair = (query, _MARKUP.sub(" ", chunk.passage))
@@ -143,13 +162,6 @@ class Quoting:
             language = "zh" if HAN.search(question) else language_of(question)
             text = ({"zh": CHINESE_REFUSAL} | own).get(language, text)
         return " ".join(filter(None, (text, self.settings.handover)))
-
-
-def _quotation(pages: list[tuple[int, Chunk]]) -> str:
-    parts = []
-    for (number, label), section in groupby(pages, key=lambda page: (page[0], page[1].label)):
-        parts += [f"**{label}** [{number}]", *(chunk.text for _, chunk in section)]
-    return _WRAPPED.sub(lambda found: found[1] or " ", "\n\n".join(parts))
 
 
 def _tokens(text: str) -> int:

@@ -298,3 +298,16 @@ async def test_a_small_model_cites_and_is_stopped_where_it_strays(docs, tmp_path
         )
     finally:
         await service.close()
+
+
+def test_a_quotation_keeps_its_order_and_marks_what_it_leaves_out(serve, upstream, tmp_path):
+    fillers = [
+        f"Remark {n}. " + "Our shop sells many kinds of tea and cups. " * 16 for n in range(4)
+    ]
+    wanted = "Kettles are descaled with vinegar. " + "Boil it once and rinse it well. " * 14
+    (tmp_path / "manual").mkdir()
+    (tmp_path / "manual" / "care.md").write_text("\n\n".join(["# Care", *fillers, wanted]))
+    server = serve(knowledge={"sources": [tmp_path / "manual"], "quote": True}, checker=False)
+    text = server.ask("How do I descale a kettle?").text
+    assert text.index("Remark 0") < text.index("[…]") < text.index("descaled with vinegar")
+    assert "Remark 2" not in text and not upstream.calls
