@@ -241,8 +241,9 @@ def test_a_refresh_is_held_to_the_budget_of_the_key_that_asked(rag, upstream):
     terms = {"tenant": "default", "origins": [SITE], "spend_per_day": 1e-9}
     key = server.call("POST", "/cag/keys", terms)
     assert [asking(server, key, Origin=SITE)[0] for _ in range(2)] == [200, 200]
+    server.ask(QUESTION, seed=1)  # with no budget, and less used, so it is refreshed last
     put(server, "billing/refunds.md", "A refund takes 30 days.")
-    server.settle()
+    until(lambda: sum("seed" in call for call in upstream.calls) == 2)
     until(lambda: not server.service.table.stale)
     server.settle()
-    assert "refresh" not in upstream.purposes
+    assert upstream.purposes.count("refresh") == 1
