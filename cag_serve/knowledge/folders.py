@@ -93,6 +93,8 @@ class Folders:
         query = select(documents.c.id, documents.c.origin, documents.c.digest)
         rows = await self._store.rows(query.where(~IS_REMOTE))
         due = await asyncio.to_thread(self._due, files, rows)
+        overridden = {row.id for row in rows if row.origin == "api" and row.digest}
+        due |= await self._moved({id: files[id] for id in overridden & files.keys()})
         # A PUT over a file goes with that file, unless no folder is read any more.
         origins = (*FILE_ORIGINS, "api") if self.files.roots else FILE_ORIGINS
         of_files = [row.id for row in rows if row.origin in origins and row.digest]
@@ -104,7 +106,6 @@ class Folders:
             known = {(row.id, row.digest) for row in rows} if self._has_synced else set()
             # Before the deletions, after which nothing would show where they came from.
             await self._write([each for each in withheld if (each.id, each.digest) not in known])
-        overridden = {row.id for row in rows if row.origin == "api" and row.digest}
         await self._place({id: files[id] for id in overridden & files.keys() - due.keys()})
         read: list[Revision] = []
         if due or deletions:
@@ -128,6 +129,13 @@ class Folders:
             await self._store.run(read) if gone else [],
         )
         return await asyncio.to_thread(self._moves.withheld, scan)
+
+    async def _moved(self, files: Listing) -> Listing:
+        """Those that are now in another source folder, and so in another collection."""
+        stored = await self._store.run(lambda db: rows_with(db, documents.c.id, list(files)))
+        paths = {row.id: read_details(row.details)[1].other_paths for row in stored if row.details}
+        moved = [id for id, old in paths.items() if old and not {*old} & {*files[id].other_paths}]
+        return {id: files[id] for id in moved}
 
     async def _place(self, files: Listing) -> None:
         """A file that a PUT has replaced is not read again, but its path's rules still hold."""

@@ -197,6 +197,14 @@ async def test_a_put_over_a_file_goes_when_that_is_deleted_or_excluded(library, 
     assert sorted(opened.texts()) == ["faq.md", "sent.md", "team/faq.md"]
 
 
+async def test_a_put_over_a_file_does_not_keep_it_in_its_old_collection(library, folders):
+    opened = await library(*folders)
+    await put(opened, "pay.md", "Edited")
+    Path("kb/team/pay.md").rename("kb/open/pay.md")
+    await opened.folders.sync()
+    assert opened.corpus.documents["pay.md"].collection == "open"
+
+
 async def test_a_files_rules_hold_for_whatever_replaces_it(library, folders):
     await put(await library(*folders), "pay.md", "Sent before there was a rule")
     opened = await library(*folders, types=only("kb/team/*"))
