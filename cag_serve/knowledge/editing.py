@@ -14,7 +14,7 @@ from cag_serve.knowledge.documents import Document
 from cag_serve.knowledge.files import SourceFiles
 from cag_serve.knowledge.readers.content import Content
 from cag_serve.knowledge.readers.front_matter import EVERY_TENANT
-from cag_serve.knowledge.revisions import LONGEST_KEPT_TEXT, MAX_ID, Revision
+from cag_serve.knowledge.revisions import ACCESS_FIELDS, LONGEST_KEPT_TEXT, MAX_ID, Revision
 from cag_serve.knowledge.source_types import Placement
 from cag_serve.knowledge.storage import access_of, read_details
 from cag_serve.store.schema import documents
@@ -110,16 +110,18 @@ class Editing:
             typed=upload.text,
             **given,
         )
+        changed = [n for n in ACCESS_FIELDS if n in named and given.get(n) != (before or {}).get(n)]
         had_a_given_title = bool(before and before.get("title_is_given")) and "title" not in named
         return replace(
             revision,
             title_is_given=bool(named.get("title")) or had_a_given_title,
             replaces=access_of(before),
+            new_readers={name: given.get(name) for name in changed},
         )
 
     def _kept(self, document: Document, before: Details, content: Content) -> dict[str, Any]:
         """Whatever decides its readers, and the rest unless the new text has its own."""
-        kept = {name: getattr(document, name) for name in ("tenants", "collection", "type")}
+        kept = {name: getattr(document, name) for name in ACCESS_FIELDS}
         stated = content.fields.keys()
         types = self.knowledge.settings.types.values()
         if stated.isdisjoint({"version", *(kind.version_field.lower() for kind in types)}):

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import quote
 
 from cag_serve.core.errors import StartError
@@ -115,7 +116,9 @@ class SourceFiles:
         self._passed_over = passed_over
         return files
 
-    def read(self, id: str, file: SourceFile) -> Revision:
+    def read(self, id: str, file: SourceFile, given: dict[str, Any] | None = None) -> Revision:
+        """`given` is the access that a PUT has given it."""
+        access: dict[str, Any] = {"collection": file.collection} | (given or {})
         digest = NO_DIGEST
         try:
             data = self._bytes(file.path)
@@ -134,7 +137,7 @@ class SourceFiles:
                 other_paths=file.other_paths,
                 exclude=self._settings.exclude,
                 digest=digest,
-                collection=file.collection,
+                **access,
             )
             # Under this origin an archive is read at each start, which names its members again.
             return replace(revision, origin="unreadable") if revision.skipped else revision

@@ -14,7 +14,7 @@ from cag_serve.knowledge.files import SourceFile, SourceFiles
 from cag_serve.knowledge.moves import Moves, Scan
 from cag_serve.knowledge.remote.receipts import IS_REMOTE
 from cag_serve.knowledge.revisions import FILE_ORIGINS, Revision
-from cag_serve.knowledge.storage import place, publish, read_details
+from cag_serve.knowledge.storage import given_readers, place, publish, read_details
 from cag_serve.knowledge.watching import Watcher
 from cag_serve.settings import Settings
 from cag_serve.store.schema import documents
@@ -162,12 +162,12 @@ class Folders:
         # Texts that are being served come first, and of those the quickest to read.
         order = sorted(due, key=lambda id: (id not in in_use, not id.endswith(".md")))
         read: list[Revision] = []
+        readers = await self._store.run(given_readers)
+        pool = self._knowledge.workers.for_changes
 
         async def read_in_turn() -> None:
             for id in order:
-                read.append(
-                    await self._knowledge.workers.for_changes.run(self.files.read, id, due[id])
-                )
+                read.append(await pool.run(self.files.read, id, due[id], readers.get(id, {})))
 
         reading = asyncio.create_task(read_in_turn())
         try:

@@ -23,6 +23,7 @@ from cag_serve.knowledge.source_types import (
 from cag_serve.settings.knowledge import is_mistaken_type
 from cag_serve.text.files import Unreadable, well_formed
 
+ACCESS_FIELDS = ("tenants", "collection", "type")
 FILE_ORIGINS = ("file", "unreadable")
 UNKNOWN_TABLE = "table"  # the origin of a row that was stored without its table's name
 MEMBER = "member"  # the origin of a document in an archive
@@ -62,6 +63,7 @@ class Revision:
     text: str | None = None  # kept, so that it can be edited
     title_is_given: bool = False  # by a PUT
     replaces: str | None = None  # the access that an edit found, and has carried over
+    new_readers: dict[str, Any] = field(default_factory=dict)  # what a PUT changes of that access
 
     @classmethod
     def of(

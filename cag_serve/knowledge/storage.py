@@ -10,7 +10,14 @@ from sqlalchemy import Connection, Row, bindparam, select
 
 from cag_serve.core.errors import Conflict
 from cag_serve.knowledge.documents import REMOTE_MARK, Chunk, Document
-from cag_serve.knowledge.revisions import FILE_ORIGINS, MEMBER, UNKNOWN_TABLE, Revision, TableEvent
+from cag_serve.knowledge.revisions import (
+    ACCESS_FIELDS,
+    FILE_ORIGINS,
+    MEMBER,
+    UNKNOWN_TABLE,
+    Revision,
+    TableEvent,
+)
 from cag_serve.knowledge.source_types import Placement
 from cag_serve.store.changelog import ChangeLog
 from cag_serve.store.database import insert_new, upsert
@@ -66,7 +73,13 @@ def read_details(details: dict[str, Any]) -> tuple[Document, Placement]:
 def access_of(details: dict[str, Any] | None) -> str:
     """Equal for two states of a document that give it the same readers."""
     given = details or {}
-    return json.dumps([given.get(name) for name in ("tenants", "collection", "type")])
+    return json.dumps([given.get(name) for name in ACCESS_FIELDS])
+
+
+def given_readers(connection: Connection) -> dict[str, dict[str, Any]]:
+    """By id, the access that a PUT has given to a source's file or page."""
+    query = select(documents.c.id, documents.c.readers).where(documents.c.readers.is_not(None))
+    return {row.id: row.readers for row in connection.execute(query)}
 
 
 def in_reading_order(listed: list[Row[Any]], stored: list[Row[Any]]) -> list[Row[Any]]:
@@ -149,6 +162,9 @@ def _write(connection: Connection, revision: Revision, writing: Writing) -> bool
             row["digest"] = revision.digest
         elif REMOTE_MARK not in revision.id:  # an earlier receipt has a remote one fetched again
             row["digest"] = UNFINISHED
+    if stored and stored.digest and revision.new_readers:
+        readers = (stored.readers or {}) | revision.new_readers
+        row["readers"] = {name: value for name, value in readers.items() if value is not None}
     if revision.event:
         row["position"] = revision.event.position
     put = upsert(connection, documents).values(id=revision.id, **row)

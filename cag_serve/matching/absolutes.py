@@ -14,6 +14,7 @@ from cag_serve.matching.match import Search
 
 REMEMBERED = 5000  # texts
 COMMON = 3  # other questions that hold a word, which is then no one asker's
+ANOTHERS_DETAILS = "the answer repeats details of another question"
 
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2064\ufeff]")
 _TO_ANSWER = (
@@ -93,8 +94,17 @@ class Absolutes:
         )
         common = Known(stems=frozenset(s for s, count in stems.items() if count >= COMMON))
         if leaks(asked.known, public, common):
-            return "the answer repeats details of another question"
+            return ANOTHERS_DETAILS
         return None
+
+    def bar_on_a_pin(self, search: Search, written_for: str, answer: Answer) -> str | None:
+        """An operator wrote it, so only what is surely one asker's holds it back."""
+        own = self._read(written_for, tenant=search.tenant)[0].telling
+        asked = self._read(search.question, tenant=search.tenant)[0]
+        if not repeats(answer.text, own, [asked.known]):
+            return None
+        public = self._public(search.public_text(answer), tenant=search.tenant)
+        return ANOTHERS_DETAILS if repeats(answer.text, own, [asked.known, public]) else None
 
     def _read_question(self, question: str) -> tuple[Details, Orders]:
         text = self._fingerprints.expand(question)

@@ -68,6 +68,13 @@ class Details:
     likely_names: frozenset[str]  # if an answer gives them a capital
     words: frozenset[str]  # names only if an answer writes them as it would a name
 
+    @property
+    def telling(self) -> "Details":
+        """Only its addresses and codes, its long numbers, and the names that its asker gave."""
+        numbers = frozenset(n for n in self.known.numbers if len(n) > TELLING_DIGITS)
+        literals = frozenset(filter(str.isascii, self.literals))
+        return Details(Known(numbers=numbers), literals, self.names, self.names, self.names)
+
 
 def details_of(question: str, is_name: Callable[[str], bool]) -> Details:
     text = _narrow(question)

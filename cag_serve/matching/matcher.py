@@ -187,7 +187,7 @@ class Matcher:
         self, wording: Wording, answer: Answer, near: Neighbours, search: Search
     ) -> str | None:
         if wording.is_pinned:
-            return None  # an operator wrote it
+            return self.absolutes.bar_on_a_pin(search, wording.question, answer)
         if answer.calls:
             return "a tool call is replayed only for the very same request"
         if not (search.has_checker or wording.answered):

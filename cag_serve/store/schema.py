@@ -96,6 +96,7 @@ documents = Table(
     Column("digest", Text),
     Column("position", JSON(none_as_null=True)),
     Column("details", JSON(none_as_null=True)),
+    Column("readers", JSON(none_as_null=True)),  # that a PUT gave a file; they outlast its edits
 )
 chunks = Table(
     "chunks",

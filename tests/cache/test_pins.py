@@ -222,3 +222,11 @@ def test_a_pin_that_is_brought_back_answers_its_rewordings_again(checked):
     server.ask(REWORDED)
     server.call("DELETE", f"/cag/edits/{dropped['edit_id']}")
     assert server.ask(REWORDED).text == "Call us."
+
+
+def test_a_correction_keeps_one_askers_details_from_others(checked):
+    server = checked()
+    entry = server.ask("When is the refund for my order 88231 paid?").cag["entry_id"]
+    server.call("PUT", f"/cag/entries/{entry}", {"answer": "Order 88231 is refunded on Friday."})
+    assert "88231" in server.ask("When will I get the refund for order 88231?").text
+    assert "88231" not in server.ask("When is my refund paid?").text

@@ -188,6 +188,22 @@ async def test_an_edit_keeps_all_that_it_does_not_name(library, folders):
         assert (await put(opened, front_matter, "New")).tenants == ("red",)
 
 
+async def test_the_readers_that_a_put_gives_a_file_outlast_its_edits(library, folders, write):
+    opened = await library(*folders)
+    await put(opened, "faq.md", "Edited", tenants=["team"], collection="team")
+    for text in ("Edited on disk", "And again"):
+        write("kb/open/faq.md", text)
+        await opened.folders.sync()
+        document = opened.corpus.documents["faq.md"]
+        assert (document.tenants, document.collection) == (("team",), "team")
+        assert text in opened.texts()["faq.md"]
+
+    await put(opened, "faq.md", "For all", tenants=["*"])
+    write("kb/open/faq.md", "Edited once more")
+    await opened.folders.sync()
+    assert readers_of(opened)["faq.md"] is None
+
+
 async def test_a_put_over_a_file_goes_when_that_is_deleted_or_excluded(library, folders):
     opened = await library(*folders)
     for id in ("pay.md", "hr/leave.md", "sent.md"):

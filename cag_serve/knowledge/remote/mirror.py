@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from cag_serve.core.errors import StartError
 from cag_serve.core.ids import digest_of
@@ -16,6 +17,7 @@ from cag_serve.knowledge.files import READER_VERSION
 from cag_serve.knowledge.remote.findings import Failed, Fetched, Finding, Gone, Remote, SourceDown
 from cag_serve.knowledge.remote.receipts import Receipt, Stored, stored_items, update_receipts
 from cag_serve.knowledge.revisions import MAX_ID, Revision, is_usable_id, storable
+from cag_serve.knowledge.storage import given_readers
 from cag_serve.settings import Settings
 from cag_serve.store.changelog import HEARTBEAT
 
@@ -30,6 +32,7 @@ class _Progress:
     """Of one poll."""
 
     stored: dict[str, Stored]
+    readers: dict[str, dict[str, Any]]  # that PUTs have given
     others: set[str]  # the ids that another source has brought
     unseen: set[str]
     skipped: dict[str, str] = field(default_factory=dict)
@@ -86,7 +89,8 @@ class Mirror:
     async def _begin(self) -> _Progress:
         items = await self._knowledge.store.run(stored_items)
         ours = {id: item for id, item in items.items() if item.receipt.source == self.name}
-        return _Progress(ours, others=items.keys() - ours.keys(), unseen=set(ours))
+        readers = await self._knowledge.store.run(given_readers)
+        return _Progress(ours, readers, others=items.keys() - ours.keys(), unseen=set(ours))
 
     async def _read_all(self, progress: _Progress) -> str | None:
         """Returns why the listing broke off, if it did."""
@@ -137,13 +141,16 @@ class Mirror:
                     progress.receipts[item.id] = receipt
                 _name_if_unreadable(item.id, progress)
                 return
-        revision = await self._pool.run(self._read, item, receipt)
+        revision = await self._pool.run(
+            self._read, item, receipt, progress.readers.get(item.id, {})
+        )
         progress.revisions.append(revision)
         progress.skipped |= revision.skipped
 
-    def _read(self, item: Fetched, receipt: Receipt) -> Revision:
+    def _read(self, item: Fetched, receipt: Receipt, given: dict[str, Any]) -> Revision:
         if item.problem:
             return _unreadable(item.id, receipt, item.problem)
+        access: dict[str, Any] = {"collection": self._remote.collection} | given
         try:
             content = readers.read(item.data, item.paths[0], item.content_type, item.id)
             revision = Revision.of(
@@ -153,8 +160,8 @@ class Mirror:
                 self._settings.types,
                 other_paths=item.paths,
                 exclude=self._settings.exclude,
-                collection=self._remote.collection,
                 url=item.id,
+                **access,
             )
         except Exception as error:  # each format has failures of its own
             return _unreadable(item.id, receipt, storable(str(error)) or type(error).__name__)

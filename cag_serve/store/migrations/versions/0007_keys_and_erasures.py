@@ -14,6 +14,7 @@ Id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 def upgrade() -> None:
     op.add_column("wordings", sa.Column("passed", sa.Boolean))
     op.add_column("wordings", sa.Column("evidence", sa.JSON(none_as_null=True)))
+    op.add_column("documents", sa.Column("readers", sa.JSON(none_as_null=True)))
     op.create_table(
         "keys",
         sa.Column("id", Id, primary_key=True, autoincrement=False),
