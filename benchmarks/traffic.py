@@ -98,7 +98,9 @@ def conversations(data, server, upstream):
         return text
 
     upstream.answer = answer
-    upstream.check = lambda case: "".join("NY"[case["question"] == q] for q in case["written_for"])
+    upstream.check = lambda case: "".join(
+        "NY"[answer.endswith(f"about {case['question']}")] for answer in case["answers"]
+    )
     counts = Counter()
     for row in rows:
         before = [turn(role, text) for text in row["history"] for role in ("user", "assistant")]

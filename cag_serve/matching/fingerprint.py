@@ -222,6 +222,11 @@ def _framing(asks_or_stances: frozenset[str]) -> frozenset[str]:
     return frozenset(f"<{name}>" for name in asks_or_stances)
 
 
+def is_framing(trait: str) -> bool:
+    """A kind of question, a stance, or what is negated."""
+    return trait.startswith("<")
+
+
 def _negated(kinds: list[tuple[str, str]]) -> set[str]:
     content = [token for token, kind in kinds if kind in ("word", "name", "mark")]
     return {f"<not {after}>" for token, after in zip(content, content[1:]) if token == "not"}

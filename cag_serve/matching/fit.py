@@ -20,7 +20,6 @@ VERIFIED = "verified"  # any of those, on a candidate that the trained verifier 
 BY_ANSWER = "by answer"  # the checker, on a doubtful candidate whose answer has been embedded
 
 ENOUGH_TO_SET_A_CUTOFF = 50  # lookups
-SHARE_OF_FREE_HITS = 0.75  # of the budget, where the checker's own errors need the rest
 RISKIEST_HIT = 12  # budgets; a checker's N is often no wrong answer
 RISKIEST_HIT_UNCHECKED = 6  # where there is no checker
 LABELS_NEEDED = {EQUAL: 60, VERIFIED: 40}  # before a model's confidence counts
@@ -97,5 +96,4 @@ class Fit:
         if kind != CHECKED:
             return lowest_cutoff(confidences, self.budget, RISKIEST_HIT_UNCHECKED * self.budget)
         checked_hits = float(whole[~may_be_free].sum())
-        budget = SHARE_OF_FREE_HITS * self.budget
-        return lowest_cutoff(confidences, budget, RISKIEST_HIT * self.budget, checked_hits)
+        return lowest_cutoff(confidences, self.budget, RISKIEST_HIT * self.budget, checked_hits)

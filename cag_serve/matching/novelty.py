@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from cag_serve.entries.entry import Entry
 from cag_serve.matching import guards
-from cag_serve.matching.fingerprint import Fingerprint
+from cag_serve.matching.fingerprint import Fingerprint, is_framing
 from cag_serve.text.words import search_terms
 
 FEW_WORDS = 2
 STRAY_WORDS = 1  # that a question may add beside common ones, where there is no checker
 COMMON_FROM = 4  # entries
+BROAD_FROM = 10  # wordings in different words, which show that the answer hangs on no single one
 WORDINGS_READ = 100  # of an entry, the latest
 
 
@@ -48,9 +49,12 @@ def _adds_more_than(
     closest = min(known, key=lambda wording: len(wording.features ^ asked.features))
     if len(closest.words ^ asked.words) > guards.SMALL_EDIT and len(asked.words) > FEW_WORDS:
         return False
+    if untested & (closest.words | closest.plurals) - common:  # it drops what all of them say
+        return True
+    if len({wording.words for wording in known}) >= BROAD_FROM:
+        return any(map(is_framing, untested)) or guards.opposed(asked, closest)
     is_replaced = new and closest.words - asked.words
-    is_dropped = untested & (closest.words | closest.plurals) - common
-    return bool(is_replaced or is_dropped or new - common or guards.conflict(asked, closest))
+    return bool(is_replaced or new - common or guards.conflict(asked, closest))
 
 
 def _lacked_by(known: Sequence[Fingerprint], traits: frozenset[str]) -> set[str]:

@@ -11,8 +11,9 @@ from scipy.special import betaincinv, expit
 
 Array = NDArray[np.float64]
 
-# The share of the budget that predicted errors may fill. Some come however sure the model is.
-SAFETY = 0.72
+# The share of the budget that predicted errors may fill. The rest is for a checker's own, and for
+# those that come however sure the model is.
+SAFETY = 0.54
 WORST_RISK = 0.4  # whatever the budget
 
 
