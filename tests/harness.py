@@ -49,7 +49,7 @@ class InThread:
     """Runs `self.main()` on an event loop of its own."""
 
     def start(self):
-        self.port, self.ready, self.failure = free_port(), threading.Event(), None
+        self.ready, self.failure = threading.Event(), None
         self.thread = threading.Thread(target=self._run, daemon=True)
         self.thread.start()
         self.ready.wait()
@@ -67,6 +67,15 @@ class InThread:
         except Exception as error:
             self.failure = error
         self.ready.set()
+
+    async def listen(self, app, **options):
+        runner = web.AppRunner(app, access_log=None, **options)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        [(_, self.port)] = runner.addresses
+        self.ready.set()
+        await self.stopping.wait()
+        await runner.cleanup()
 
     def stop(self):
         if self.thread.is_alive():
@@ -119,14 +128,7 @@ class Upstream(InThread):
     async def main(self):
         app = web.Application(client_max_size=1 << 26)
         app.router.add_post("/v1/{route:.*}", self.handle)
-        runner = web.AppRunner(
-            app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None
-        )
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", self.port).start()
-        self.ready.set()
-        await self.stopping.wait()
-        await runner.cleanup()
+        await self.listen(app, handler_cancellation=True, shutdown_timeout=0.1)
 
     async def held(self):
         try:
@@ -297,14 +299,13 @@ class Server(InThread, Calls):
 
     async def main(self):
         self.service = await Service(self.settings, clock=lambda: time.time() + self.offset).start()
-        config = uvicorn.Config(
-            create_app(self.service), port=self.port, log_level="error", lifespan="off"
-        )
+        config = uvicorn.Config(create_app(self.service), port=0, log_level="error", lifespan="off")
         config.timeout_graceful_shutdown = 1
         server = uvicorn.Server(config)
         serving = asyncio.create_task(server.serve())
         while not server.started:
             await asyncio.sleep(0.005)
+        _, self.port = server.servers[0].sockets[0].getsockname()
         self.ready.set()
         await self.stopping.wait()
         server.should_exit = True

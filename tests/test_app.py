@@ -131,8 +131,9 @@ def test_no_port_is_open_to_other_hosts_and_a_killed_replica_loses_nothing(upstr
 
 def test_a_server_keeps_off_the_ports_that_every_other_ray_takes(tmp_path):
     environment = local_ray_environment(tmp_path)
-    assert int(environment["RAY_SERVE_DIRECT_INGRESS_MIN_HTTP_PORT"]) > 31000
-    assert int(environment["RAY_SERVE_FALLBACK_PROXY_HTTP_PORT"]) != 8500
+    ports = [int(value) for name, value in environment.items() if name.endswith("_PORT")]
+    assert len(ports) == 5
+    assert all(20000 <= port < 30000 for port in ports)  # between its workers' and its replicas'
 
 
 def test_after_the_whole_server_is_killed_it_starts_again_on_its_port(upstream, tmp_path):

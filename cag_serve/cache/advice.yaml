@@ -116,6 +116,8 @@ reasons:
     do: Nothing, unless the tool only reads and its results keep. Then say so under agent.tools.
   - when: [the question has a pinned answer]
     do: Correct or drop the pin to change what is served.
+  - when: [a pin that it was not checked against may answer it]
+    do: Nothing. A similar question was pinned meanwhile, and the next asker may get that answer.
   - when: [its asker has been erased, its question has been dropped]
     do: Nothing. It was removed while its answer was being written.
 

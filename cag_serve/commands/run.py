@@ -1,9 +1,11 @@
 """Starts the server on a Ray that stays on this machine."""
 
 import os
+import random
 import secrets
 import socket
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +23,10 @@ from cag_serve.training import BASE_MODELS
 BEHIND_HAPROXY = {"runtime_env": {"env_vars": {"RAY_SERVE_ENABLE_HA_PROXY": "1"}}}
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8000
+# Clear of Ray's own defaults, and of the ports that the system gives to whoever asks for any.
+QUIET_PORTS = range(20000, 25000)
+FOR_REPLICAS = range(25000, 29000)
 REPLICA_PORTS = 1000
-LAST_PORT = 65535
 HEALTH_TRIES = 100
 HEALTH_PAUSE = 0.1  # seconds
 
@@ -51,10 +55,10 @@ def local_ray_environment(folder: Path) -> dict[str, str]:
     }
     files = {f"RAY_SERVE_HAPROXY_{name}": str(folder / file) for name, file in haproxy.items()}
     # On Ray's fixed ports, one server's HAProxy could send requests to another's replica.
-    first_port = free_port()
+    first_port = free_port(FOR_REPLICAS)
     return files | {
         "RAY_SERVE_DIRECT_INGRESS_MIN_HTTP_PORT": str(first_port),
-        "RAY_SERVE_DIRECT_INGRESS_MAX_HTTP_PORT": str(min(first_port + REPLICA_PORTS, LAST_PORT)),
+        "RAY_SERVE_DIRECT_INGRESS_MAX_HTTP_PORT": str(first_port + REPLICA_PORTS),
         "RAY_SERVE_FALLBACK_PROXY_HTTP_PORT": str(free_port()),
         "CAG_REAL_HOME": str(Path.home()),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -69,9 +73,12 @@ def local_ray_environment(folder: Path) -> dict[str, str]:
     }
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+def free_port(among: range = QUIET_PORTS) -> int:
+    """One that nothing is likely to take in the seconds until it is used."""
+    for port in random.SystemRandom().sample(among, len(among)):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise StartError(f"no port from {among[0]} to {among[-1]} is free")
 
 
 def fetch_models(settings: Settings, training: bool = False, for_documents: bool = True) -> None:

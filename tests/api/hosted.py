@@ -37,12 +37,7 @@ class Hosted(InThread):
     async def main(self):
         app = web.Application()
         app.router.add_route("*", "/v1/{route:.*}", self.handle)
-        runner = web.AppRunner(app, access_log=None)
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", self.port).start()
-        self.ready.set()
-        await self.stopping.wait()
-        await runner.cleanup()
+        await self.listen(app)
 
     async def handle(self, request):
         headers = {name.lower(): value for name, value in request.headers.items()}

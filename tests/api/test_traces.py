@@ -21,12 +21,7 @@ class Collector(InThread):
     async def main(self):
         app = web.Application()
         app.router.add_post("/v1/traces", self.handle)
-        runner = web.AppRunner(app, access_log=None)
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", self.port).start()
-        self.ready.set()
-        await self.stopping.wait()
-        await runner.cleanup()
+        await self.listen(app)
 
     async def handle(self, request):
         body = await request.read()

@@ -78,7 +78,8 @@ async def test_a_batch_on_cached_prefixes_gives_the_models_own_odds(engine):
     for prompt, following in zip(prompts, weighed):
         [alone] = await engine.decoder.score(prompt, [0], len(engine.vocabulary), "")
         plain = {id: logprob for id, logprob in alone.top if id in ids}
-        assert following.logprobs == pytest.approx(plain, abs=0.3)  # in 16 bits, on some CPUs
+        # Some CPUs run it in 16 bits, where the error grows with the value.
+        assert following.logprobs == pytest.approx(plain, abs=0.3, rel=0.05)
 
 
 async def test_a_warm_answer_is_not_read_again_except_for_another_tenant(qwen):

@@ -52,8 +52,8 @@ async def test_a_file_that_cannot_be_stored_costs_only_itself(library, write, mo
     opened = await library(write("docs/b.md", "old").parent)
     read = SourceFiles.read
 
-    def with_an_unstorable_title(files, id, file):
-        revision = read(files, id, file)
+    def with_an_unstorable_title(files, id, *rest):
+        revision = read(files, id, *rest)
         if id != "b.md":
             return revision
         return replace(revision, document=replace(revision.document, title="\ud83d"))

@@ -1,5 +1,7 @@
 import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from sqlalchemy import select
@@ -199,6 +201,21 @@ def test_an_erasure_is_not_called_done_while_a_reader_holds_the_journal(serve, m
     next(search)
     assert server.http("POST", "/cag/erase", {"tenant": "default", "user": ANA})[0] == 503
     list(search)
+    erase(server, ANA)
+    assert not traces(server, "psoriasis")
+
+
+def test_an_erasure_reaches_copies_in_the_files_unused_space(serve):
+    server = serve()
+    server.ask(SECRET, user=ANA)
+    server.run(server.service.store.execute())
+    with closing(sqlite3.connect(server.settings.data_dir / "cag.db")) as file:
+        # SQLite leaves such copies by chance, as it moves rows between pages.
+        file.execute("PRAGMA secure_delete=OFF")
+        file.execute(
+            "CREATE TABLE copies AS SELECT question FROM requests, json_each(?)", [str([0] * 5000)]
+        )
+        file.execute("DROP TABLE copies")
     erase(server, ANA)
     assert not traces(server, "psoriasis")
 

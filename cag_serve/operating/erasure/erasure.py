@@ -105,6 +105,7 @@ class Erasure:
             await self._delete_all_of(order.tenant, order.user)
         await self.review_the_verifier()
         await self.archive.purge()
+        await self.store.run(traces.rewrite_the_file)
         await self._log.close(order)
         for _ in range(CHECKPOINT_TRIES):
             if await self.store.run(traces.empty_the_journal):

@@ -95,6 +95,12 @@ def unquote_request(connection: Connection, request: Row[Any]) -> None:
             connection.execute(requests.update().where(requests.c.id == hit.id).values(served=None))
 
 
+def rewrite_the_file(connection: Connection) -> None:
+    """SQLite zeroes a deleted row, but not the copies that it left when it moved that row."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("VACUUM")
+
+
 def empty_the_journal(connection: Connection) -> bool:
     """False while a reader, such as an operator's search, still needs it."""
     if connection.dialect.name != "sqlite":
