@@ -64,6 +64,7 @@ def checked(serve, upstream):
     """Starts a server with a cheap checker that says what `upstream.check` says: yes, at first."""
     upstream.check = lambda case: "Y" * len(case["answers"])
     checker = {"qualify": False, "prices": {"input": 0.001, "output": 0.001}}
+    checker["deadline"] = 30  # a busy machine must not turn a hit into a miss
 
     def start(**args):
         args["checker"] = checker | args.get("checker", {})

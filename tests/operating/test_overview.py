@@ -118,7 +118,8 @@ def test_shadows_figures_agree_and_stay_apart_from_those_after_it(checked, upstr
 
     server.stop()
     server = checked(model={"retries": 0})
-    assert server.ask(incomplete["question"]).cache == "exact"
+    again = server.ask(incomplete["question"])
+    assert (again.cache, again.cag["reason"]) == ("exact", None)
     upstream.answer = lambda body: web.Response(status=503)
     asking = {"model": "cag", "messages": [{"role": "user", "content": "Who wrote Hamlet?"}]}
     assert server.http("POST", "/v1/chat/completions", asking)[0] >= 500
