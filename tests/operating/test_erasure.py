@@ -212,9 +212,7 @@ def test_an_erasure_reaches_copies_in_the_files_unused_space(serve):
     with closing(sqlite3.connect(server.settings.data_dir / "cag.db")) as file:
         # SQLite leaves such copies by chance, as it moves rows between pages.
         file.execute("PRAGMA secure_delete=OFF")
-        file.execute(
-            "CREATE TABLE copies AS SELECT question FROM requests, json_each(?)", [str([0] * 5000)]
-        )
+        file.execute("CREATE TABLE copies AS SELECT ? AS text", [SECRET * 5000])
         file.execute("DROP TABLE copies")
     erase(server, ANA)
     assert not traces(server, "psoriasis")
