@@ -152,7 +152,8 @@ async def measure(run):
     asked = [row["question"] for row in lines(ROOT / "benchmarks/questions/fastapi.jsonl")]
     questions = (f"{q} (ticket {n})" for n, q in enumerate(itertools.cycle(asked)))
     load = [asyncio.create_task(run.keep_missing(questions)) for _ in range(STEADY)]
-    await run.misses_a_second()  # warms up
+    while run.flood["miss"] < 2 * len(asked):  # a passage costs more the first time it is found
+        await asyncio.sleep(1)
     print(f"With {STEADY} under way: {await run.misses_a_second():.1f} misses a second")
     load += [asyncio.create_task(run.keep_missing(questions)) for _ in range(args.misses - STEADY)]
     load.append(asyncio.create_task(run.keep_checking_health()))

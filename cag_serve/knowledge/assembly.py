@@ -35,5 +35,5 @@ class Library:
         if self.knowledge.in_use:
             await self._pool.run(self._models.prepare)
         await self.knowledge.embedding.run()
-        await self._pool.run(self.retriever.prepare)
+        self.reading_ahead = tasks.spawn(self.retriever.read_ahead())
         tasks.every(1, self.knowledge.changes.as_leader(self.knowledge.embedding.run_if_due))

@@ -118,8 +118,9 @@ class Retriever:
         self._cache_embedder = cache_embedder
         self._second_reading = SecondReading(cache_embedder)
 
-    def prepare(self) -> None:
-        self._second_reading.read_ahead(list(self._corpus.chunks.values()))
+    async def read_ahead(self) -> None:
+        chunks = list(self._corpus.chunks.values())
+        await self._second_reading.read_ahead(chunks, self.knowledge.workers.for_upkeep)
 
     def search(self, text: str, access: Access) -> Found:
         query = _Query(text, access, self._corpus, self.models)

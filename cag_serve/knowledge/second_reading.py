@@ -2,13 +2,14 @@
 
 from cag_serve.core.memory import remembered
 from cag_serve.core.vectors import Vectors
+from cag_serve.core.workers import Pool
 from cag_serve.encoders.embedder import Embedder
 from cag_serve.knowledge.documents import Chunk
 
 READ = 24  # chunks
 WEIGHT = 0.4  # of its cosines, beside the scores
 LOST = 0.25  # where no cosine is higher, it does not know the query's language or subject
-WORTH_READING_AHEAD = range(500, 2000)  # chunks; more would hold up the start
+WORTH_READING_AHEAD = range(500, 2000)  # chunks; of more, most would never be asked for
 REMEMBERED = 20_000  # places, of which a chunk takes about three
 
 
@@ -18,10 +19,13 @@ class SecondReading:
         self._ahead: dict[str, Vectors] = {}  # by the chunk's id
         self._vector = remembered(lambda passage: embedder.embed([passage])[0], REMEMBERED)
 
-    def read_ahead(self, chunks: list[Chunk]) -> None:
-        """Spares the first questions the work. A small library's is too little to matter."""
-        if len(chunks) in WORTH_READING_AHEAD:
-            self._ahead = {chunk.id: self._embedder.embed([chunk.passage])[0] for chunk in chunks}
+    async def read_ahead(self, chunks: list[Chunk], pool: Pool) -> None:
+        """Spares later questions the work. A small library's is too little to matter."""
+        if len(chunks) not in WORTH_READING_AHEAD:
+            return
+        for chunk in chunks:  # one by one, so that other upkeep gets its turn
+            vectors = await pool.run(self._embedder.embed, [chunk.passage])
+            self._ahead[chunk.id] = vectors[0]
 
     def of(self, scores: dict[Chunk, float], query: str, tenant: str) -> dict[Chunk, float]:
         """New scores on the same scale, the best first."""

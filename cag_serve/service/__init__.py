@@ -39,7 +39,8 @@ class Service(Parts):
         return self
 
     async def settle(self) -> None:
-        """Waits until the audits and the learner have nothing left to do."""
+        """Waits until the audits, the learner and the search have nothing left to do."""
+        await self.library.reading_ahead
         for backlog in self.backlogs().values():
             await backlog.caught_up()
         await self.matching.labels.refit()

@@ -1,13 +1,17 @@
 """What reaches the model: whole procedures, neighbours, matching rows and one version."""
 
+import asyncio
 import json
 import re
+import threading
 
 import pytest
 
+from cag_serve.knowledge import second_reading
 from cag_serve.knowledge.chunking import chunk
 from cag_serve.knowledge.documents import Document
 from cag_serve.knowledge.procedures import procedure_around
+from cag_serve.knowledge.second_reading import SecondReading
 from cag_serve.knowledge.versions import other_editions, version_of
 from tests.harness import Server, Upstream, last_message, scripted
 
@@ -159,3 +163,27 @@ def test_a_folder_names_a_version(id, version):
 def test_unrelated_pages_with_revisions_of_their_own_all_stay():
     pages = [Document("leave.md", "Leave", version="1"), Document("pay.md", "Pay", version="3")]
     assert not other_editions("Can I take 3 days of leave?", pages)
+
+
+def test_the_start_does_not_wait_for_reading_ahead(tmp_path, monkeypatch):
+    may_go_on = threading.Event()
+    read_ahead = SecondReading.read_ahead
+
+    async def held_up(*args):
+        await asyncio.to_thread(may_go_on.wait, 120)
+        await read_ahead(*args)
+
+    monkeypatch.setattr(SecondReading, "read_ahead", held_up)
+    monkeypatch.setattr(second_reading, "WORTH_READING_AHEAD", range(100))
+    (docs := tmp_path / "docs").mkdir()
+    for name in ("care.md", "help.md"):
+        (docs / name).write_text(PAGES[name])
+    args = {"data_dir": tmp_path / "data", "knowledge": {"sources": [docs]}, "checker": False}
+    with Upstream() as upstream, Server(scripted(upstream, **args)) as server:
+        upstream.answer = last_message
+        before = given(server, "My suitcase is lost").text
+        assert not server.service.library.reading_ahead.done()
+        may_go_on.set()
+        server.settle()
+        assert "555 0100" in before
+        assert given(server, "My suitcase is lost").text == before
