@@ -106,7 +106,9 @@ def conversations(data, server, upstream):
         before = [turn(role, text) for text in row["history"] for role in ("user", "assistant")]
         asked = server.ask(row["question"], before=before, stream=True)
         counts[asked.cache] += 1
-        counts["another conversation's"] += written_after[asked.text] != row["history"]
+        history = written_after[asked.text]
+        if history != row["history"]:
+            counts["another conversation's" if history else "written with no history"] += 1
     print(f"cast: {len(rows)} turns,", dict(counts))
 
 
