@@ -109,13 +109,13 @@ class Run:
             await asyncio.sleep(PAUSE)
         return withdrawn, time.monotonic() - began
 
-    async def misses_a_second(self, prices=None):
-        """With `prices`, a document changes every second."""
+    async def misses_a_second(self, how=None, prices=None):
+        """With `how`, a document changes every second."""
         before = self.flood["miss"]
         began = time.monotonic()
         while time.monotonic() < began + args.seconds:
-            if prices:
-                await self.set_price("PUT", next(prices))
+            if how:
+                await self.set_price(how, next(prices))
             await asyncio.sleep(1)
         return (self.flood["miss"] - before) / (time.monotonic() - began)
 
@@ -158,7 +158,9 @@ async def measure(run):
     load += [asyncio.create_task(run.keep_missing(questions)) for _ in range(args.misses - STEADY)]
     load.append(asyncio.create_task(run.keep_checking_health()))
     await run.report(f"With {args.misses} misses under way", rewordings, prices)
-    print(f"  while documents change: {await run.misses_a_second(prices):.1f} misses a second")
+    for how, whose in (("PUT", "the other tenant's"), ("file", "a shared"), (None, "no")):
+        rate = await run.misses_a_second(how, prices)
+        print(f"  while {whose} document changes: {rate:.1f} misses a second")
     print(f"  the flood's replies: {dict(run.flood)}")
     print(f"  refusals of the other tenant and of /health: {dict(run.refusals)}")
     for task in load:

@@ -70,7 +70,7 @@ class Coherency:
             return None
         if lost := self._why_lost(grounding, tenant):
             return lost
-        if grounding.searches and knowledge.corpus.newest > grounding.version:
+        if grounding.searches and knowledge.corpus.newest(Access(tenant)) > grounding.version:
             pool = pool or self._workers.for_misses
             if await pool.run(self._has_newcomer, grounding, tenant, but):
                 return NEW_SOURCE

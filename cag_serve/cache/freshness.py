@@ -100,7 +100,7 @@ class Freshness:
             if link.evidence is None:
                 return NEW_SOURCE
             return await self.coherency.why_outdated(link.evidence, lookup.tenant)
-        if self.knowledge.corpus.newest <= grounding.written:
+        if self.knowledge.corpus.newest(Access(lookup.tenant)) <= grounding.written:
             return None
         found = (await self.cases.evidence_for(lookup)).chunks
         best = (chunk for chunk in self.cases.chunks(found[:1]) if chunk.id not in grounding.chunks)

@@ -37,12 +37,12 @@ class Corpus:
     def __init__(self) -> None:
         self.documents: dict[str, Document] = {}
         self.chunks: dict[str, Chunk] = {}
-        self.newest = 0  # the highest version of any chunk
         self.changed_at: dict[str, int] = {}  # by collection
         self.withheld: dict[str, list[Chunk]] = {}  # by document; their words stay indexed
         self._of_document: dict[str, list[Chunk]] = {}
         self._versioned: dict[str, Document] = {}
         self._shelves: dict[Shelf, VectorIndex[Chunk]] = {}
+        self._newest: defaultdict[Shelf, int] = defaultdict(int)  # its chunks' highest version
         self._spellings: defaultdict[Shelf, Spellings] = defaultdict(Spellings)
         self._lock = threading.Lock()
 
@@ -87,7 +87,7 @@ class Corpus:
         with self._lock:
             for chunk in present:
                 chunk.version = max(chunk.version, version)
-                self.newest = max(self.newest, version)
+                self._note_version(chunk)
                 self.changed_at[chunk.document.collection] = version
             self._add_vectors({c: vector for c in present if (vector := vectors[c.id]) is not None})
         return present
@@ -160,6 +160,11 @@ class Corpus:
         shelves = list(self._shelves.items())
         return sum(len(index) for shelf, index in shelves if access.allows(*shelf))
 
+    def newest(self, access: Access) -> int:
+        """The highest version of any readable chunk."""
+        shelves = list(self._newest.items())
+        return max((version for shelf, version in shelves if access.allows(*shelf)), default=0)
+
     def collections(self, access: Access) -> list[str]:
         shelves = list(self._shelves)
         return sorted({name for name, tenants in shelves if access.allows(name, tenants)})
@@ -214,12 +219,16 @@ class Corpus:
         for chunk in chunks:
             if chunk.id in update.read:
                 chunk.version = update.read[chunk.id][0].version
-                self.newest = max(self.newest, chunk.version)
+            self._note_version(chunk)
             self.chunks[chunk.id] = chunk
         self.documents[id] = update.document
         if version_of(update.document):
             self._versioned[id] = update.document
         self._of_document[id] = chunks
+
+    def _note_version(self, chunk: Chunk) -> None:
+        shelf = _shelf(chunk.document)
+        self._newest[shelf] = max(self._newest[shelf], chunk.version)
 
     def _withdraw(self, chunks: Iterable[Chunk]) -> None:
         for chunk in chunks:

@@ -7,6 +7,7 @@ import pytest
 
 from cag_serve.knowledge import folders
 from cag_serve.knowledge.readers import READERS
+from cag_serve.knowledge.retrieval import Retriever
 from tests.harness import until
 
 REFUND, SHIPPING = "How long does a refund take?", "How are parcels shipped?"
@@ -44,6 +45,26 @@ def test_a_new_document_outdates_the_answers_that_would_now_retrieve_it(rag, ups
     assert "two years" in server.ask(WARRANTY).text
     assert "news" in server.ask(REFUND).sources
     assert server.ask(SHIPPING).cache == "exact"
+
+
+def test_a_new_document_costs_a_search_only_to_its_readers(rag, monkeypatch):
+    server = rag(cache={"refresh": False})
+    server.ask(REFUND)
+    searched_by = []
+    newcomers = Retriever.newcomers
+
+    def noting(retriever, query, access, *rest):
+        searched_by.append(access.tenant)
+        return newcomers(retriever, query, access, *rest)
+
+    monkeypatch.setattr(Retriever, "newcomers", noting)
+    news = "Since May, a refund takes only 2 days."
+    put(server, "news", news, tenants=["other"])
+    assert server.ask(REFUND).cache == "exact"
+    assert not searched_by
+    put(server, "news", news, tenants=["other", "default"])
+    assert "news" in server.ask(REFUND).sources
+    assert set(searched_by) == {"default"}
 
 
 def test_the_first_document_outdates_answers_given_without_any(server):
