@@ -14,6 +14,19 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+SLOWEST = ("test_app.py", "dashboard", "test_service.py")  # first, so that workers end together
+
+
+def pytest_collection_modifyitems(items):
+    """A file runs on one worker. So do all the dashboard's, whose cluster is slow to start."""
+
+    def group_of(item):
+        return "dashboard" if item.path.parent.name == "dashboard" else item.path.name
+
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    items.sort(key=lambda item: group_of(item) not in SLOWEST)
+
 
 @pytest.fixture(scope="session")
 def shared_postgres():
