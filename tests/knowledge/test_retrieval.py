@@ -165,7 +165,7 @@ def test_unrelated_pages_with_revisions_of_their_own_all_stay():
     assert not other_editions("Can I take 3 days of leave?", pages)
 
 
-def test_the_start_does_not_wait_for_reading_ahead(tmp_path, monkeypatch):
+def test_the_start_does_not_wait_for_reading_ahead(serve, upstream, tmp_path, monkeypatch):
     may_go_on = threading.Event()
     read_ahead = SecondReading.read_ahead
 
@@ -178,12 +178,11 @@ def test_the_start_does_not_wait_for_reading_ahead(tmp_path, monkeypatch):
     (docs := tmp_path / "docs").mkdir()
     for name in ("care.md", "help.md"):
         (docs / name).write_text(PAGES[name])
-    args = {"data_dir": tmp_path / "data", "knowledge": {"sources": [docs]}, "checker": False}
-    with Upstream() as upstream, Server(scripted(upstream, **args)) as server:
-        upstream.answer = last_message
-        before = given(server, "My suitcase is lost").text
-        assert not server.service.library.reading_ahead.done()
-        may_go_on.set()
-        server.settle()
-        assert "555 0100" in before
-        assert given(server, "My suitcase is lost").text == before
+    upstream.answer = last_message
+    server = serve(knowledge={"sources": [docs]}, checker=False)
+    before = given(server, "My suitcase is lost").text
+    assert not server.service.library.reading_ahead.done()
+    may_go_on.set()
+    server.settle()
+    assert "555 0100" in before
+    assert given(server, "My suitcase is lost").text == before
