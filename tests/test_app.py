@@ -113,6 +113,10 @@ def test_no_port_is_open_to_other_hosts_and_a_killed_replica_loses_nothing(upstr
         ]
         assert len(listening) > 5 and all(map(refuses_work_without_a_token, exposed))
 
+        # A proxy that yields to every other program cannot start on a busy machine.
+        proxies = [process for process in server.processes() if "proxy" in process.name().lower()]
+        assert {proxy.nice() for proxy in proxies} == {psutil.Process().nice()}
+
         server.call("PUT", "/cag/documents/tea", {"text": "Tea costs 3 euros."})
         server.call("PUT", "/cag/documents/refunds", {"text": "A refund takes 14 days."})
         server.ask(QUESTION)

@@ -68,6 +68,9 @@ def local_ray_environment(folder: Path) -> dict[str, str]:
         "RAY_SERVE_HAPROXY_METRICS_PORT": str(free_port()),
         "RAY_SERVE_HAPROXY_STATS_PORT": str(free_port()),
         "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "0",
+        # At Ray's 15, a busy machine starves the proxy, and Serve kills one that is slow to start.
+        "RAY_worker_niceness": "0",
+        "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
         "RAY_DEDUP_LOGS": "0",
         "VLLM_HOST_IP": "127.0.0.1",
     }
