@@ -1,7 +1,12 @@
+import gc
+import os
+from functools import lru_cache
+
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.harness import Server, Upstream, scripted
+from cag_serve.encoders.onnx import OnnxEncoder
+from tests.harness import Server, Upstream, patient
 from tests.minio import point_boto_at, running_minio
 from tests.postgres import running_postgres
 
@@ -17,6 +22,17 @@ settings.load_profile("seeded")
 SLOWEST = ("test_app.py", "dashboard", "test_service.py")  # first, so that workers end together
 
 
+def pytest_configure():
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        os.environ["OMP_NUM_THREADS"] = "1"  # torch's threads would spin against the other workers
+
+
+def pytest_collection_finish():
+    """A collection that scans every library's objects stops a test's server for seconds."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 def pytest_collection_modifyitems(items):
     """A file runs on one worker. So do all the dashboard's, whose cluster is slow to start."""
 
@@ -26,6 +42,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group_of(item)))
     items.sort(key=lambda item: group_of(item) not in SLOWEST)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def each_text_is_encoded_once():
+    """The models are real, but hundreds of servers give them the same texts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(OnnxEncoder, "_run", lru_cache(20_000)(OnnxEncoder._run))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -59,7 +83,7 @@ def serve(upstream, tmp_path):
     started = []
 
     def start(**args):
-        started.append(Server({"data_dir": tmp_path / "data"} | scripted(upstream, **args)).start())
+        started.append(Server({"data_dir": tmp_path / "data"} | patient(upstream, **args)).start())
         return started[-1]
 
     yield start
@@ -77,7 +101,6 @@ def checked(serve, upstream):
     """Starts a server with a cheap checker that says what `upstream.check` says: yes, at first."""
     upstream.check = lambda case: "Y" * len(case["answers"])
     checker = {"qualify": False, "prices": {"input": 0.001, "output": 0.001}}
-    checker["deadline"] = 30  # a busy machine must not turn a hit into a miss
 
     def start(**args):
         args["checker"] = checker | args.get("checker", {})

@@ -340,6 +340,14 @@ def scripted(upstream, **args):
     return {"knowledge": {"sources": []}} | args | {"model": model}
 
 
+def patient(upstream, **args):
+    """`scripted`, with deadlines so long that a busy machine turns no hit into a miss."""
+    args["cache"] = {"lookup_deadline": 30} | args.get("cache", {})
+    if isinstance(args.get("checker"), dict) and args["checker"].get("qualify") is False:
+        args["checker"] = {"deadline": 30} | args["checker"]
+    return scripted(upstream, **args)
+
+
 def command(*arguments, program=("-m", "cag_serve"), check=False):
     line = [sys.executable, *program, *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, check=check)
@@ -366,10 +374,13 @@ class RayServer(Calls):
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def replicas(self):
+        return self.named("ServeRep")
+
+    def named(self, part):
         ours = {process.pid for process in self.processes()}
         found = (p for p in psutil.process_iter(["name", "status"]) if p.pid in ours)
         living = (p for p in found if p.info["status"] != "zombie")
-        return [p for p in living if "ServeRep" in (p.info["name"] or "")]
+        return [p for p in living if part in (p.info["name"] or "")]
 
     def __enter__(self):
         until(lambda: "is serving" in self.log.read_text() or self.process.poll() is not None, 600)

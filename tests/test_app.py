@@ -20,7 +20,7 @@ import pytest
 import yaml
 
 from cag_serve.commands.run import free_port, local_ray_environment
-from tests.harness import ROOT, Calls, RayServer, scripted, until
+from tests.harness import ROOT, Calls, RayServer, last_message, patient, until
 from tests.postgres import running_postgres
 
 QUESTION = "How long does a refund take?"
@@ -38,7 +38,7 @@ def test_serve_run_with_the_shipped_config(upstream, docs):
     server = Calls()
     server.port = free_port()
     config["http_options"]["port"] = server.port
-    config["applications"][0]["args"]["model"] = scripted(upstream)["model"]
+    config["applications"][0]["args"]["model"] = patient(upstream)["model"]
     (docs.parent / "cag.yaml").write_text(yaml.safe_dump(config))
     upstream.answer = upstream.quote
 
@@ -78,7 +78,7 @@ def test_serve_run_with_the_shipped_config(upstream, docs):
 
 
 def test_a_failed_start_exits_with_its_cause(upstream, tmp_path):
-    server = RayServer(scripted(upstream, agent={"tools": ["teleport"]}), tmp_path)
+    server = RayServer(patient(upstream, agent={"tools": ["teleport"]}), tmp_path)
     assert server.process.wait(240) == 1
     assert "error: agent.tools: no Tool named 'teleport'" in server.log.read_text()
 
@@ -98,39 +98,78 @@ def refuses_work_without_a_token(port):
     return False
 
 
-def test_no_port_is_open_to_other_hosts_and_a_killed_replica_loses_nothing(upstream, tmp_path):
+def test_a_server_is_closed_to_other_hosts_and_loses_nothing_however_it_ends(
+    upstream, serve, tmp_path
+):
+    """These share their servers, since Ray is slow to start."""
     upstream.answer = upstream.quote
-    args = scripted(upstream, auth={"keys": [{"key": "sk-hidden", "admin": True}]})
+    args = patient(upstream, auth={"keys": [{"key": "sk-hidden", "admin": True}]})
     with RayServer(args, tmp_path) as server:
         server.key = "sk-hidden"
-        ours = {process.pid for process in server.processes()}
-        sockets = psutil.net_connections("tcp")
-        listening = {c.laddr for c in sockets if c.status == "LISTEN" and c.pid in ours}
-        exposed = [
-            port
-            for ip, port in listening
-            if not ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback
-        ]
-        assert len(listening) > 5 and all(map(refuses_work_without_a_token, exposed))
-
-        # A proxy that yields to every other program cannot start on a busy machine.
-        proxies = [process for process in server.processes() if "proxy" in process.name().lower()]
-        assert {proxy.nice() for proxy in proxies} == {psutil.Process().nice()}
-
-        server.call("PUT", "/cag/documents/tea", {"text": "Tea costs 3 euros."})
-        server.call("PUT", "/cag/documents/refunds", {"text": "A refund takes 14 days."})
-        server.ask(QUESTION)
-        server.ask("What does tea cost?")
+        assert_no_port_is_open_to_other_hosts(server)
+        assert_the_proxy_has_its_share_of_a_busy_machine(server)
+        assert_a_killed_replica_loses_nothing(server)
         time.sleep(1)
-        server.call("PUT", "/cag/documents/refunds", {"text": "A refund takes 30 days."})
-        server.replicas()[0].send_signal(signal.SIGKILL)
-        time.sleep(1)
-        until(lambda: server.http("GET", "/health")[0] == 200, 120)
-        assert (
-            server.ask("What does tea cost?").cache == "exact"
-            and "30 days" in server.ask(QUESTION).text
-        )
-    assert server.process.returncode == 0 and "sk-hidden" not in server.log.read_text()
+        family = server.processes()
+        os.killpg(server.process.pid, signal.SIGKILL)
+        until(lambda: all(map(has_ended, family)))
+    assert "sk-hidden" not in server.log.read_text()
+
+    with RayServer(args, tmp_path, port=server.port) as server:
+        server.key = "sk-hidden"
+        assert server.ask(QUESTION).cache == "exact"
+        assert_sigterm_lets_a_stream_finish(server, upstream, "How are parcels shipped?")
+    assert "sk-hidden" not in server.log.read_text()
+    assert (
+        serve(auth=args["auth"]).ask("How are parcels shipped?", key="sk-hidden").cache == "exact"
+    )
+
+
+def assert_no_port_is_open_to_other_hosts(server):
+    ours = {process.pid for process in server.processes()}
+    sockets = psutil.net_connections("tcp")
+    listening = {c.laddr for c in sockets if c.status == "LISTEN" and c.pid in ours}
+    exposed = [
+        port
+        for ip, port in listening
+        if not ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback
+    ]
+    assert len(listening) > 5 and all(map(refuses_work_without_a_token, exposed))
+
+
+def assert_the_proxy_has_its_share_of_a_busy_machine(server):
+    assert {proxy.nice() for proxy in server.named("Proxy")} == {psutil.Process().nice()}
+
+
+def assert_a_killed_replica_loses_nothing(server):
+    server.call("PUT", "/cag/documents/tea", {"text": "Tea costs 3 euros."})
+    server.call("PUT", "/cag/documents/refunds", {"text": "A refund takes 14 days."})
+    server.ask(QUESTION)
+    server.ask("What does tea cost?")
+    time.sleep(1)
+    server.call("PUT", "/cag/documents/refunds", {"text": "A refund takes 30 days."})
+    server.replicas()[0].send_signal(signal.SIGKILL)
+    time.sleep(1)
+    until(lambda: server.http("GET", "/health")[0] == 200, 120)
+    assert server.ask("What does tea cost?").cache == "exact"
+    assert "30 days" in server.ask(QUESTION).text
+
+
+def assert_sigterm_lets_a_stream_finish(server, upstream, question):
+    upstream.answer = lambda body: "They go by rail."
+    upstream.calls.clear()
+    with ThreadPoolExecutor() as pool:
+        upstream.open.clear()
+        try:
+            streamed = pool.submit(server.ask, question, stream=True)
+            until(lambda: any(question in last_message(call) for call in upstream.calls))
+            server.process.terminate()
+            until(lambda: server.http("GET", "/health")[0] == 503)
+            assert server.http("GET", "/v1/models")[1]["error"]["code"] == "stopping"
+        finally:
+            upstream.open.set()
+        assert streamed.result().text == "They go by rail."
+    assert server.process.wait(60) == 0
 
 
 def test_a_server_keeps_off_the_ports_that_every_other_ray_takes(tmp_path):
@@ -138,51 +177,6 @@ def test_a_server_keeps_off_the_ports_that_every_other_ray_takes(tmp_path):
     ports = [int(value) for name, value in environment.items() if name.endswith("_PORT")]
     assert len(ports) == 5
     assert all(20000 <= port < 30000 for port in ports)  # between its workers' and its replicas'
-
-
-def test_after_the_whole_server_is_killed_it_starts_again_on_its_port(upstream, tmp_path):
-    with RayServer(scripted(upstream), tmp_path) as server:
-        server.ask(QUESTION)
-        time.sleep(1)
-        family = server.processes()
-        os.killpg(server.process.pid, signal.SIGKILL)
-        until(lambda: all(map(has_ended, family)))
-    with RayServer(scripted(upstream), tmp_path, port=server.port) as server:
-        assert server.ask(QUESTION).cache == "exact"
-
-
-def test_sigterm_lets_a_stream_finish_and_its_answer_is_saved(upstream, serve, tmp_path):
-    upstream.answer = lambda body: "A refund takes a fortnight."
-    with RayServer(scripted(upstream), tmp_path) as server, ThreadPoolExecutor() as pool:
-        upstream.open.clear()
-        try:
-            streamed = pool.submit(server.ask, QUESTION, stream=True)
-            until(lambda: upstream.calls)
-            server.process.terminate()
-            until(lambda: server.http("GET", "/health")[0] == 503)
-            assert server.http("GET", "/v1/models")[1]["error"]["code"] == "stopping"
-        finally:
-            upstream.open.set()
-        assert streamed.result().text == "A refund takes a fortnight."
-        assert server.process.wait(60) == 0
-    assert serve().ask(QUESTION).cache == "exact"
-
-
-def test_load_adds_a_replica(upstream, tmp_path):
-    args = scripted(upstream, replicas={"min": 1, "max": 2, "target_requests": 2})
-    questions = [f"What is item {number}?" for number in range(8)]
-    with RayServer(args, tmp_path) as server, ThreadPoolExecutor(8) as pool:
-        assert len(server.replicas()) == 1
-        upstream.open.clear()
-        waiting = pool.map(server.ask, questions)
-        try:
-            until(lambda: server.log.read_text().count("Ready:") == 2, 100)
-        finally:
-            upstream.open.set()
-        texts = [asked.text for asked in waiting]
-        time.sleep(2)
-        again = list(pool.map(server.ask, questions))
-        assert [(a.cache, a.text) for a in again] == [("exact", text) for text in texts]
 
 
 @pytest.fixture
@@ -217,29 +211,56 @@ def test_replicas_share_entries_changes_and_background_work(rag, upstream, reque
     until(lambda: one.call("GET", "/cag/stats")["requests"] == 7)
 
 
-def test_the_server_heals_after_a_failover_that_loses_changes(upstream, postgres, docs, tmp_path):
+def test_the_server_heals_after_a_failover_and_grows_under_load(upstream, postgres, docs, tmp_path):
     upstream.answer = upstream.quote
-    refunds = docs / "billing" / "refunds.md"
-    args = scripted(upstream, database_url=postgres.url, knowledge={"sources": [str(docs)]})
+    args = patient(
+        upstream,
+        database_url=postgres.url,
+        knowledge={"sources": [str(docs)]},
+        replicas={"min": 1, "max": 2, "target_requests": 2},
+    )
+    with RayServer(args, tmp_path) as server:
+        assert_it_heals_after_a_failover_that_loses_changes(server, postgres, docs)
+        assert_load_adds_a_replica(server, upstream)
 
+
+def assert_it_heals_after_a_failover_that_loses_changes(server, postgres, docs):
     def answer():
         with suppress(openai.APIError):
             return server.ask(QUESTION).text
 
     def edit(days):
-        refunds.write_text(f"# Refunds\n\nA refund takes {days} days.")
+        (docs / "billing" / "refunds.md").write_text(f"# Refunds\n\nA refund takes {days} days.")
         return f"A refund takes {days} days."
 
-    with RayServer(args, tmp_path) as server:
-        assert "14 days" in answer()
-        postgres.back_up()
-        lost_edit = edit(30)
-        until(lambda: answer() == lost_edit)
-        postgres.fail_over()
-        until(lambda: "must start again" in server.log.read_text())
-        next_edit = edit(60)
-        assert until(answer, 120) == next_edit
-        assert server.ask(QUESTION).cache == "exact"
-        later_edit = edit(90)
-        until(lambda: answer() == later_edit)
-        assert server.http("GET", "/health")[0] == 200
+    assert "14 days" in answer()
+    postgres.back_up()
+    lost_edit = edit(30)
+    until(lambda: answer() == lost_edit)
+    postgres.fail_over()
+    until(lambda: "must start again" in server.log.read_text())
+    next_edit = edit(60)
+    assert until(answer, 120) == next_edit
+    assert server.ask(QUESTION).cache == "exact"
+    later_edit = edit(90)
+    until(lambda: answer() == later_edit)
+    assert server.http("GET", "/health")[0] == 200
+
+
+def assert_load_adds_a_replica(server, upstream):
+    upstream.answer = upstream.distinct
+    questions = [f"What is item {number}?" for number in range(8)]
+    until(lambda: len(server.replicas()) == 1)
+    starts = server.log.read_text().count("Ready:")
+    with ThreadPoolExecutor(8) as pool:
+        upstream.open.clear()
+        waiting = pool.map(server.ask, questions)
+        try:
+            until(lambda: server.log.read_text().count("Ready:") > starts, 120)
+        finally:
+            upstream.open.set()
+        texts = [asked.text for asked in waiting]
+        time.sleep(2)
+        again = list(pool.map(server.ask, questions))
+    assert len(server.replicas()) == 2
+    assert [(a.cache, a.text) for a in again] == [("exact", text) for text in texts]

@@ -11,7 +11,7 @@ from cag_serve.core.request import Request
 from cag_serve.knowledge.documents import Access
 from cag_serve.service import Service
 from cag_serve.settings import Settings
-from tests.harness import Server, Upstream, last_message, scripted
+from tests.harness import Server, Upstream, last_message, patient
 
 PAGES = {
     "refunds.md": "# Refunds\n\nA refund reaches your account within 14 days of the return.\n\n"
@@ -54,7 +54,7 @@ def running(pages, tmp_path_factory):
         "agent": {"planning": False},
         "checker": False,
     }
-    with Upstream() as upstream, Server(scripted(upstream, **args)) as server:
+    with Upstream() as upstream, Server(patient(upstream, **args)) as server:
         server.key = "admin-key"
         yield server, upstream
 

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.dashboard.conftest import browser, page  # noqa: F401
-from tests.harness import Server, Upstream, last_message, scripted
+from tests.harness import Server, Upstream, last_message, patient
 
 PAGES = {
     "help/refunds.md": "# Refunds\n\nA refund reaches your account within 14 days of the return.",
@@ -42,7 +42,7 @@ def pair(tmp_path_factory):
         (folder / name).write_text(text)
     limits = {name: {"spend_per_day": 1} for name in CAPPED} | {"slow": {"requests_per_minute": 6}}
     with WithOtherRoutes() as upstream:
-        args = scripted(
+        args = patient(
             upstream,
             data_dir=folder / "data",
             auth={"keys": [{"key": "root", "admin": True}], "limits": limits},

@@ -8,7 +8,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.harness import RayServer, Upstream, scripted, until
+from tests.harness import RayServer, Upstream, patient, until
 from tests.postgres import running_postgres
 
 TENANTS = [f"shop-{number:02}" for number in range(60)]  # each one's key is its name
@@ -25,7 +25,7 @@ def cluster(tmp_path_factory):
     )
     keys = [{"key": name, "tenant": name} for name in TENANTS] + [{"key": "root", "admin": True}]
     with Upstream() as upstream, running_postgres() as postgres:
-        args = scripted(
+        args = patient(
             upstream,
             replicas=2,
             database_url=postgres.url,

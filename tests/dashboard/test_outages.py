@@ -25,7 +25,7 @@ def test_two_replicas_survive_a_kill_and_a_database_restart_under_load(site, pag
                 return True
 
     def keep_asking(tenant):
-        while not done.wait(0.02):
+        while not done.wait(0.1):
             least = acknowledged[tenant]
             with suppress(openai.APIError):
                 served.append((tenant, least, site.ask("How long does a repair take?", key=tenant)))

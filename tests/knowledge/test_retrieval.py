@@ -13,7 +13,7 @@ from cag_serve.knowledge.documents import Document
 from cag_serve.knowledge.procedures import procedure_around
 from cag_serve.knowledge.second_reading import SecondReading
 from cag_serve.knowledge.versions import other_editions, version_of
-from tests.harness import Server, Upstream, last_message, scripted
+from tests.harness import Server, Upstream, last_message, patient
 
 STEPS = [
     "Unplug the descaler's hose from the boiler.",
@@ -68,7 +68,7 @@ def library(tmp_path_factory):
         "agent": {"templates": [templates]},
         "checker": False,
     }
-    with Upstream() as upstream, Server(scripted(upstream, **args)) as server:
+    with Upstream() as upstream, Server(patient(upstream, **args)) as server:
         upstream.answer = last_message
         yield server
 

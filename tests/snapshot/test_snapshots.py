@@ -13,7 +13,7 @@ from cag_serve.snapshot.lines import CARRIED
 from cag_serve.snapshot.merge import import_snapshot
 from cag_serve.store import schema
 from cag_serve.store.database import connect, engine_for
-from tests.harness import Server, Upstream, command, scripted
+from tests.harness import Server, Upstream, command, patient
 from tests.minio import Bucket
 from tests.store import test_released_store as released
 
@@ -50,7 +50,7 @@ def start(tmp_path_factory):
     with Upstream() as upstream:
         upstream.answer = upstream.quote
         cache = {"refresh": False, "audit_rate": 0}
-        args = scripted(upstream, model={"personal": False}, checker=False, cache=cache)
+        args = patient(upstream, model={"personal": False}, checker=False, cache=cache)
         yield lambda database: Server(
             args | {"database_url": database, "data_dir": tmp_path_factory.mktemp("data")}
         )

@@ -14,7 +14,7 @@ from cag_serve.cache.setups import setup_of
 from cag_serve.entries.entry import Setup
 from cag_serve.settings import Settings
 from cag_serve.snapshot.merge import import_snapshot
-from tests.harness import ROOT, Server, scripted
+from tests.harness import ROOT, Server, patient
 from tests.steps import pin
 
 RELEASED = ROOT / "tests/data/released"
@@ -66,7 +66,7 @@ def server_for(schema, address, upstream, tmp_path):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
     upstream.answer = upstream.quote
-    args = scripted(
+    args = patient(
         upstream,
         data_dir=tmp_path,
         knowledge={"sources": [tmp_path / "docs"]},
