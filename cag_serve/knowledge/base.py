@@ -157,7 +157,8 @@ class KnowledgeBase:
         for row in stored:
             if not row.details:
                 continue
-            document, its_rules = restrict(*storage.read_details(row.details), self.settings.types)
+            written, placement = storage.read_details(row.details)
+            document, its_rules = restrict(written, placement, self.settings.types, row.readers)
             served[row.id] = document
             if its_rules != DEFAULT_TYPE:
                 rules[row.id] = its_rules

@@ -8,11 +8,12 @@ DATA_FORMATS = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx")
 SHORTEST_SECRET = 6  # characters
 LONGEST_WORD = 24  # a longer run of letters is no word
 
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----\s*[\w+/]{40}")
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----\W{0,200}[\w+/]{40}")
 _LOGIN_IN_A_URL = re.compile(r"://[^\s/:@]{0,100}:(?P<value>[^\s/@]{1,200})@")
 _SECRET_FIELD = re.compile(
     r"(?:pass(?:word|wd|phrase)|\bpwd|secret|(?<!page)(?<!page_)token|\bauth|credentials?"
     r"|(?:api|access|account|private|secret|signing)[ _-]?key)"
+    r"(?:; value)?"  # where each record is a name and a value
     r"[\"']?[ \t]{0,4}[:=][ \t]{0,4}[\"']?(?P<value>[^\s\"';]{1,4000}+)[\"']?(?=[;,]|$)",
     re.I | re.M,
 )

@@ -59,35 +59,37 @@ class Editing:
 
     async def text_of(self, id: str) -> tuple[str | None, bool]:
         """For editing, and whether it is whole. One that was not kept is made from its chunks."""
-        details = await self._details(id) or {}
-        if "text" in details:
+        details, _ = await self._stored(id)
+        if details and "text" in details:
             return details["text"], True
         text = self._pieced_together(id)
         return text if 0 < len(text) <= LONGEST_KEPT_TEXT else None, False
 
     async def _put(self, id: str, upload: Upload) -> tuple[Revision, bool]:
         _require_usable(id)
-        before = await self._details(id)
+        before, readers = await self._stored(id)
         try:
             revision = await self.knowledge.workers.for_changes.run(
-                self._revision, id, upload, before
+                self._revision, id, upload, before, readers
             )
         except Unreadable as error:
             raise BadRequest(f"The document is refused: {error}.") from None
         return revision, await self._revise(revision)
 
-    async def _details(self, id: str) -> Details | None:
-        rows = await self.knowledge.store.rows(
-            select(documents.c.details).where(documents.c.id == id)
-        )
-        return rows[0].details if rows else None
+    async def _stored(self, id: str) -> tuple[Details | None, Details]:
+        """The document, and the access that earlier PUTs have given its id."""
+        query = select(documents.c.details, documents.c.readers).where(documents.c.id == id)
+        rows = await self.knowledge.store.rows(query)
+        return (rows[0].details, rows[0].readers or {}) if rows else (None, {})
 
     async def _revise(self, revision: Revision) -> bool:
         if changed := await self.knowledge.revise([revision]):
             await self.knowledge.embedding.run(changed if len(changed) < MANY else None)
         return bool(changed)
 
-    def _revision(self, id: str, upload: Upload, before: Details | None) -> Revision:
+    def _revision(
+        self, id: str, upload: Upload, before: Details | None, readers: Details
+    ) -> Revision:
         named = {name: value for name, value in upload.fields.items() if value is not None}
         content = upload.content
         file = self.files.listed.get(id)  # its rules hold even while it is not indexed
@@ -110,7 +112,8 @@ class Editing:
             typed=upload.text,
             **given,
         )
-        changed = [n for n in ACCESS_FIELDS if n in named and given.get(n) != (before or {}).get(n)]
+        in_force = (before or {}) | readers
+        changed = [n for n in ACCESS_FIELDS if n in named and given.get(n) != in_force.get(n)]
         had_a_given_title = bool(before and before.get("title_is_given")) and "title" not in named
         return replace(
             revision,

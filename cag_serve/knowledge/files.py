@@ -22,7 +22,7 @@ from cag_serve.text.files import Unreadable
 
 log = logging.getLogger(__name__)
 
-READER_VERSION = 6  # raise it when reading or chunking changes, and files are read again
+READER_VERSION = 7  # raise it when reading or chunking changes, and files are read again
 NO_DIGEST = "unreadable"  # of a file that cannot be opened
 MAX_NAMED = 1000  # skipped files
 

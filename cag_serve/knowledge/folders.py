@@ -126,6 +126,7 @@ class Folders:
             {id: [id, *file.other_paths] for id, file in files.items()},
             list(self.files.paths_seen),
             {row.id: row.digest for row in rows if row.digest},
+            {id: file.digest for id, file in files.items()},
             await self._store.run(read) if gone else [],
         )
         return await asyncio.to_thread(self._moves.withheld, scan)

@@ -1,11 +1,13 @@
-"""Withholds the files that a rename may have taken out of their path rule.
+"""Withholds the files that a rename or a copy may have taken out of their path rule.
 
 A withheld file's row has a mark for its digest, so every replica and restart knows of it.
 """
 
+import hashlib
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from cag_serve.core.ids import digest_of
 from cag_serve.knowledge.patterns import matches
@@ -13,8 +15,10 @@ from cag_serve.knowledge.revisions import Revision
 from cag_serve.knowledge.source_types import Types
 
 Paths = Sequence[str]  # all that one file goes by, its id first
+Originals = dict[str, dict[str, set[str]]]  # by content, the files that held it and their types
 
 _MARK = "moved"
+_EMPTY = hashlib.sha256().hexdigest()  # as every new file is for a moment
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +26,8 @@ class Scan:
     files: Mapping[str, Paths]
     seen: Sequence[str]  # all paths, whether or not they are read
     stored: Mapping[str, str]  # the digest of each file that the last scan found
-    gone: Iterable[Paths]  # of the documents whose files this one lacks
+    digests: Mapping[str, str]  # of `files`
+    gone: Sequence[Paths]  # of the documents whose files this one lacks
 
 
 class Moves:
@@ -41,7 +46,17 @@ class Moves:
         open_folders = {f for id in scan.stored.keys() - marked.keys() for f in _folders_of(id)}
         has_news = bool(scan.files.keys() - scan.stored.keys())
         idle, renamed = self._lost_types(scan) if has_news else (set(), set())
-        renamed = renamed.union(*(marked[id] for id in marked.keys() - scan.files.keys()))
+        moved_on = set().union(*(marked[id] for id in marked.keys() - scan.files.keys()))
+        arrivals: dict[str, list[str]] = {}  # the new files, by their outermost new folder
+        for id in scan.files.keys() - scan.stored.keys():
+            if folder := next((f for f in _folders_of(id) if f not in open_folders), None):
+                arrivals.setdefault(folder, []).append(id)
+        originals = self._originals(scan) if arrivals else {}
+        moved: dict[str, set[str]] = {}
+        for ids in arrivals.values():
+            still_away = {name for name in moved_on if not self._is_back(name, ids, scan)}
+            copied = self._copied_types(ids, originals, scan)
+            moved |= {id: renamed | still_away | copied.get(id, set()) for id in ids}
         closed: dict[str, set[str]] = {}  # the folders that hold nothing but withheld files
         for id, types in marked.items():
             for folder in set(_folders_of(id)) - open_folders:
@@ -53,10 +68,40 @@ class Moves:
             if id not in scan.stored:
                 new_folders = set(_folders_of(id)) - open_folders
                 inherited = (closed.get(folder, set()) for folder in new_folders)
-                suspects = idle.union(renamed if new_folders else (), *inherited)
+                suspects = idle.union(moved.get(id, ()), *inherited)
             if lost := [name for name in suspects if not matches(self._types[name].paths, paths)]:
                 revisions.append(self._withholding(id, sorted(lost)))
         return revisions
+
+    def _originals(self, scan: Scan) -> Originals:
+        """The files of the last scan that held what no public file held."""
+        paths = {each[0]: each for each in scan.gone} | dict(scan.files)
+        found: Originals = {}
+        for id in scan.stored.keys() & paths.keys():
+            found.setdefault(_content_of(scan.stored[id]), {})[id] = self._types_of(paths[id])
+        found.pop(_EMPTY, None)
+        return {content: files for content, files in found.items() if all(files.values())}
+
+    def _copied_types(
+        self, folder: list[str], originals: Originals, scan: Scan
+    ) -> dict[str, set[str]]:
+        """Of a new folder's files that have no type. To move them out of one is to publish them."""
+        untyped = [id for id in folder if not self._types_of(scan.files[id])]
+        copies = {id: originals.get(_content_of(scan.digests[id]), {}) for id in untyped}
+        copied = {id: set().union(*files.values()) for id, files in copies.items()}
+        has_left = all(scan.files.keys().isdisjoint(files) for files in copies.values())
+        stayed = (kinds for f in originals.values() for id, kinds in f.items() if id in scan.files)
+        is_moved_out = has_left and set().union(*stayed).issuperset(chain(*copied.values()))
+        return {} if is_moved_out else copied
+
+    def _types_of(self, paths: Paths) -> set[str]:
+        return {name for name, kind in self._types.items() if matches(kind.paths, paths)}
+
+    def _is_back(self, name: str, folder: list[str], scan: Scan) -> bool:
+        """Whether with this new folder's files, each of a type's rules holds again."""
+        kind = self._types[name]
+        has_its_files = any(matches(kind.paths, scan.files[id]) for id in folder)
+        return has_its_files and all(matches([pattern], scan.seen) for pattern in kind.paths)
 
     def _lost_types(self, scan: Scan) -> tuple[set[str], set[str]]:
         """Those with a rule that now matches nothing, and those that have lost a whole folder."""
@@ -78,11 +123,15 @@ class Moves:
 
     def _withholding(self, id: str, types: list[str]) -> Revision:
         problem = (
-            f"it came as files of knowledge.types.{types[0]} went, and may be one of them,"
-            " renamed. Move it back, or change that type's paths"
+            f"it may be a file of knowledge.types.{types[0]}, renamed or copied. Move it back,"
+            " or change that type's paths. To publish it, move it into a folder that is public"
         )
         digest = ":".join([_MARK, *(self._marks[name] for name in types)])
         return Revision(id, "unreadable", digest=digest, problem=problem)
+
+
+def _content_of(digest: str) -> str:
+    return digest.partition(":")[0]
 
 
 def _folders_of(path: str) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """What a document's source types make of it. Each type can only restrict."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from cag_serve.knowledge.documents import Document
 from cag_serve.knowledge.patterns import matches
@@ -33,16 +34,24 @@ def main_type(paths: Sequence[str], named: str | None, types: Types) -> str | No
     return named or next(iter(types_by_path(paths, types)), None)
 
 
-def restrict(document: Document, placement: Placement, types: Types) -> tuple[Document, SourceType]:
-    """The document as it is served, and the strictest of its types' rules."""
+def restrict(
+    document: Document, placement: Placement, types: Types, given: Mapping[str, Any] | None = None
+) -> tuple[Document, SourceType]:
+    """The document as it is served, and the strictest of its types' rules.
+
+    `given` is the access that a PUT gave its id. That holds whoever has written the text since.
+    """
+    given = given or {}
     paths = [document.id, *placement.other_paths]
     by_path = [types[name] for name in types_by_path(paths, types)]
-    by_name = [types[document.type]] if document.type in types else []
+    named = given.get("type") or document.type
+    by_name = [types[name] for name in (document.type, named) if name in types]
     kinds = by_path + by_name
     assigned = by_path if placement.names_own_type else kinds
 
-    readers = common_readers([document.tenants, *(kind.tenants for kind in kinds)])
-    if readers is None and is_mistaken_type(document.type, types):
+    of_types = [kind.tenants for kind in kinds]
+    readers = common_readers([document.tenants, given.get("tenants"), *of_types])
+    if readers is None and is_mistaken_type(named, types):
         readers = ()
     rules = SourceType(
         max_age=min((kind.max_age for kind in kinds if kind.max_age is not None), default=None),
@@ -50,7 +59,8 @@ def restrict(document: Document, placement: Placement, types: Types) -> tuple[Do
     )
     restricted = replace(
         document,
-        type=main_type(paths, document.type, types),
+        type=main_type(paths, named, types),
+        collection=given.get("collection", document.collection),
         tenants=readers,
         draft=document.draft or any(kind.draft for kind in kinds),
     )

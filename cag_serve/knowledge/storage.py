@@ -22,7 +22,7 @@ from cag_serve.knowledge.source_types import Placement
 from cag_serve.store.changelog import ChangeLog
 from cag_serve.store.database import insert_new, upsert
 from cag_serve.store.schema import chunks, documents
-from cag_serve.store.store import Store
+from cag_serve.store.store import Store, rows_with
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ def access_of(details: dict[str, Any] | None) -> str:
 
 
 def given_readers(connection: Connection) -> dict[str, dict[str, Any]]:
-    """By id, the access that a PUT has given to a source's file or page."""
+    """By id, the access that a PUT has given."""
     query = select(documents.c.id, documents.c.readers).where(documents.c.readers.is_not(None))
     return {row.id: row.readers for row in connection.execute(query)}
 
@@ -162,14 +162,25 @@ def _write(connection: Connection, revision: Revision, writing: Writing) -> bool
             row["digest"] = revision.digest
         elif REMOTE_MARK not in revision.id:  # an earlier receipt has a remote one fetched again
             row["digest"] = UNFINISHED
-    if stored and stored.digest and revision.new_readers:
-        readers = (stored.readers or {}) | revision.new_readers
+    if revision.new_readers:
+        readers = ((stored and stored.readers) or {}) | revision.new_readers
         row["readers"] = {name: value for name, value in readers.items() if value is not None}
+        writing.changed[revision.id] = None
+    elif stored and stored.readers and not details and revision.origin == "api":
+        row["readers"] = stored.readers if _has_a_source(connection, stored) else None
     if revision.event:
         row["position"] = revision.event.position
     put = upsert(connection, documents).values(id=revision.id, **row)
     connection.execute(put.on_conflict_do_update(index_elements=["id"], set_=row))
     return is_whole
+
+
+def _has_a_source(connection: Connection, stored: Row[Any]) -> bool:
+    """Whether a file, a table or an archive may write it again."""
+    above = [stored.id[:end] for end, sign in enumerate(stored.id) if sign == "/"]
+    archives = (row.details for row in rows_with(connection, documents.c.id, above) if row.details)
+    is_a_member = any(stored.id in archive.get("members", ()) for archive in archives)
+    return bool(stored.digest or stored.position or is_a_member)
 
 
 def _former_members(revision: Revision, before: dict[str, Any] | None) -> list[Revision]:

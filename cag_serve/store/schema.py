@@ -96,7 +96,7 @@ documents = Table(
     Column("digest", Text),
     Column("position", JSON(none_as_null=True)),
     Column("details", JSON(none_as_null=True)),
-    Column("readers", JSON(none_as_null=True)),  # that a PUT gave a file; they outlast its edits
+    Column("readers", JSON(none_as_null=True)),  # that a PUT gave; they outlast a source's edits
 )
 chunks = Table(
     "chunks",

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from cag_serve.knowledge.editing import Editing, Upload
 from cag_serve.knowledge.files import public_address
 from cag_serve.knowledge.readers import read, read_markdown
 from cag_serve.settings import Settings
+from tests.knowledge.feeds.events import PRODUCTS, change, product, send
 from tests.knowledge.readers.files import zipped
 
 
@@ -69,7 +71,7 @@ async def test_a_restriction_that_matches_no_file_stops_the_start(library, folde
         ("Tenants: red, blue", ["red", "green"], ("red",)),
         ("tenants:\n  - red", ["green"], ()),
         ("tenants: '*'", ["green"], ("green",)),
-        ("visibility: public\ntags: [a, {b: c}]", None, None),
+        ("visibility: public\npublic: true\ninternal: no\ntags: [a, {b: c}]", None, None),
     ],
 )
 async def test_front_matter_only_narrows(library, front_matter, given, readers):
@@ -87,6 +89,10 @@ async def test_front_matter_only_narrows(library, front_matter, given, readers):
         "---\ntenants: [red\n---\nText",
         "---\ntitle: Pay: a guide\nprivate: true\n---\nText",
         "---\nprivate: true\n---\nText",
+        "---\ninternal: yes\n---\nText",
+        "---\npublic: false\n---\nText",
+        "---\naccess: false\n---\nText",
+        "---\nparams:\n  tenants: [red]\n---\nText",
         "---\ntype: Team\n---\nText",
         "---\ntype: [team]\n---\nText",
         '+++\ntenants = ["red"]\n+++\nText',
@@ -154,7 +160,7 @@ async def test_a_renamed_folder_is_withheld_until_its_rule_follows(library, writ
 
 async def test_a_rename_is_undone_and_a_page_published_by_moving_it(library, write, tmp_path):
     docs = tmp_path / "docs"
-    write("docs/plan.md", "Text"), write("docs/hr/pay.md", "Text"), write("docs/hr/eu/a.md", "Text")
+    write("docs/plan.md", "Plan"), write("docs/hr/pay.md", "Pay"), write("docs/hr/eu/a.md", "Text")
     opened = await library(docs, types=only("hr/*", "plan.md"))
 
     async def after_moving(old, new):
@@ -166,6 +172,38 @@ async def test_a_rename_is_undone_and_a_page_published_by_moving_it(library, wri
     assert await after_moving("plan-2.md", "plan.md") == ("team",)
     await after_moving("hr/eu", "eu")
     assert readers_of(opened)["eu/a.md"] is None and not opened.sources.skipped
+
+
+@pytest.mark.parametrize("leave", [Path.rename, shutil.copytree])
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_restricted_folders_twin_is_withheld(library, write, tmp_path, leave, restarts):
+    docs = tmp_path / "docs"
+    types = only("hr/*") | {"red": {"paths": ["red/*"], "tenants": ["red"], "may_be_empty": True}}
+    write("docs/faq.md", "Open"), write("docs/hr/faq.md", "Open"), write("docs/hr/pay.md", "Old")
+    write("docs/hr/blank.md", "")
+    opened = await library(docs, types=types)
+    leave(docs / "hr", docs / "hr.old")
+    write("docs/hr/pay.md", "New"), write("docs/red/pay.md", "Old"), write("docs/news/a.md", "")
+    if restarts:
+        opened = await library(docs, types=types)
+    await opened.folders.sync()
+    assert opened.sources.skipped.keys() == {"hr.old/pay.md"}
+    assert "hr.old/pay.md" not in opened.texts() and readers_of(opened)["red/pay.md"] == ("red",)
+
+    (docs / "hr.old/pay.md").rename(docs / "pay.md")
+    await opened.folders.sync()
+    assert readers_of(opened)["pay.md"] is None
+
+
+async def test_a_folder_that_is_renamed_back_has_its_open_pages_again(library, write, tmp_path):
+    docs = tmp_path / "docs"
+    write("docs/team/open.md", "Open"), write("docs/team/secret/a.md", "Secret")
+    opened = await library(docs, types=only("team/secret/*"))
+    before = readers_of(opened)
+    for old, new, readers in (("team", "teams", {}), ("teams", "team", before)):
+        (docs / old).rename(docs / new)
+        await opened.folders.sync()
+        assert readers_of(opened) == readers
 
 
 async def test_a_type_that_leaves_the_settings_opens_nothing(library):
@@ -204,6 +242,56 @@ async def test_the_readers_that_a_put_gives_a_file_outlast_its_edits(library, fo
     assert readers_of(opened)["faq.md"] is None
 
 
+@pytest.mark.parametrize("source", ["sent archive", "archive on disk", "table"])
+@pytest.mark.parametrize("is_deleted", [False, True])
+async def test_the_readers_that_a_put_gives_outlast_any_source(
+    library, tmp_path, source, is_deleted
+):
+    (docs := tmp_path / "docs").mkdir()
+    settings = {"tables": PRODUCTS, "types": {"news": {}}}
+    opened = await library(docs, **settings)
+    id = "products/K1" if source == "table" else "all.zip/a.md"
+
+    async def update(edition):
+        archive = zipped({"a.md": "Text", "b.md": f"Edition {edition}"})
+        if source == "table":
+            await send(opened, change("u", product(), lsn=edition))
+        elif source == "sent archive":
+            await editing_of(opened).put("all.zip", Upload(read(archive, "all.zip"), {}))
+        else:
+            (docs / "all.zip").write_bytes(archive)
+            await opened.folders.sync()
+
+    def access():
+        [chunk] = opened.corpus.chunks_of(id)
+        return chunk.document.tenants, chunk.document.collection, chunk.document.type
+
+    await update(1)
+    await put(opened, id, "Edited")
+    await put(opened, id, "Edited", tenants=["team"], collection="pay", type="news")
+    if is_deleted:
+        await editing_of(opened).delete(id)
+    await update(2)
+    assert opened.texts()[id] != "Edited" and access() == (("team",), "pay", "news")
+    opened = await library(docs, **settings)
+    assert access() == (("team",), "pay", "news")
+
+    await put(opened, id, opened.texts()[id], tenants=["*"])
+    assert access()[0] is None
+    await update(3)
+    assert access()[0] is None
+
+
+async def test_a_sent_page_keeps_its_readers_until_it_is_deleted(library, folders, write):
+    opened = await library(*folders)
+    for id in ("kept.md", "deleted.md"):
+        await put(opened, id, "Sent", tenants=["team"])
+    await editing_of(opened).delete("deleted.md")
+    write("kb/open/kept.md", "On disk"), write("kb/open/deleted.md", "On disk")
+    await opened.folders.sync()
+    assert (readers_of(opened)["kept.md"], readers_of(opened)["deleted.md"]) == (("team",), None)
+
+
 async def test_a_put_over_a_file_goes_when_that_is_deleted_or_excluded(library, folders):
     opened = await library(*folders)
     for id in ("pay.md", "hr/leave.md", "sent.md"):
@@ -236,9 +324,16 @@ async def test_front_matter_in_another_format_opens_nothing(library, write, tmp_
     assert None not in readers_of(await library(tmp_path / "docs")).values()
 
 
+async def test_the_fields_above_a_restructured_page_are_its_front_matter(library, write, tmp_path):
+    write("docs/a.rst", ".. A comment\n\n:orphan:\n:Tenants: red, blue\n\nPay\n===\n\nText")
+    write("docs/b.rst", ":private: true\n\nPay\n===\n\nText")
+    write("docs/c.rst", "Fields\n======\n\n:tenants: A list of names.")
+    assert readers_of(await library(tmp_path / "docs")) == {"a.rst": ("blue", "red"), "c.rst": None}
+
+
 async def test_an_edit_cannot_undo_a_restriction_that_overtook_it(library):
     opened = await library()
-    late = editing_of(opened)._revision("a.md", Upload(read_markdown("New"), {}), before=None)
+    late = editing_of(opened)._revision("a.md", Upload(read_markdown("New"), {}), None, {})
     await put(opened, "a.md", "Old", tenants=["red"])
     with pytest.raises(Conflict):
         await opened.knowledge.revise([late])
@@ -269,6 +364,10 @@ def test_a_tenants_page_is_found_again_and_read_back(rag):
         ("credentials.json", {"user": "kim", "password": "marmalade"}, True),
         ("users.csv", "User name,Password\nkim,Tr0ub4dor\nlee,c0rrect!", True),
         ("env.txt", "# production\nHOST=db\nMAIL_API_KEY=q81Zr77bTk", True),
+        ("prod.json", {"values": [{"key": "api_key", "value": "q81Zr77bTk"}]}, True),
+        ("settings.csv", "Setting,Value\nhost,db\npassword,q81Zr77bTk", True),
+        ("mail.md", f"> -----BEGIN RSA PRIVATE KEY-----\n> {'Qk' * 32}\n", True),
+        ("tls.md", "Paste it:\n\n> -----BEGIN PRIVATE KEY-----\n> ...\n> -----END", False),
         ("bots.json", {"deploy": "ghp_" + "a1B2c3" * 6}, True),
         ("skus.csv", "Item,Code\nSkis,sk-alpine-2027-long-model-name-xl", False),
         ("faq.json", {"question": "Forgot it?", "password": "Choose Reset in the app"}, False),

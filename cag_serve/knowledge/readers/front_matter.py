@@ -12,7 +12,13 @@ from cag_serve.settings.base import Tenant
 from cag_serve.settings.knowledge import SourceType
 from cag_serve.text.files import Unreadable, with_plain_line_ends
 
-FOREIGN_RESTRICTIONS = ("access", "private", "readers", "roles", "visibility")  # other tools' words
+# Other tools' fields, with the values that leave a page open.
+_TO_ALL = ("", "all", "everyone", "public")
+FOREIGN_RESTRICTIONS = {
+    **dict.fromkeys(("access", "readers", "roles", "visibility"), _TO_ALL),
+    **dict.fromkeys(("confidential", "internal", "private", "restricted"), ("", "false", "no")),
+    "public": ("", "true", "yes"),
+}
 
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.S)
 _FIRST_FIELD = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[a-z][\w-]*:")
@@ -23,7 +29,6 @@ _RESTRICTION = re.compile(
 _NOT_YAML = "its front matter is not valid YAML; quote values that hold a colon"
 
 EVERY_TENANT = "*"
-_OPEN = ("", "all", "everyone", "false", "no", "public")
 # Another format's reader may have run its lines together, or escaped its signs.
 _FENCE = r"(?:---|\+\+\+)"
 _UNREAD_BLOCK = re.compile(
@@ -58,6 +63,9 @@ def _fields(block: str) -> dict[str, Any] | None:
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
         fields = None
     if isinstance(fields, dict):
+        sections = (value for value in fields.values() if isinstance(value, dict))
+        if any(name.lower() == "tenants" for section in sections for name in section):
+            raise UnclearReaders("its front matter's `tenants` must not stand under another field")
         return {name.lower(): _flat(value) for name, value in fields.items()}
     if _RESTRICTION.search(block):
         raise UnclearReaders(_NOT_YAML)
@@ -106,6 +114,11 @@ def _refuse_an_unread_restriction(markdown: str, types: Mapping[str, SourceType]
             )
 
 
+def is_about_access(name: str) -> bool:
+    return name.startswith("tenant") or name in FOREIGN_RESTRICTIONS
+
+
 def _restricts(name: str, value: Any) -> bool:
-    is_open = isinstance(value, str) and value.lower() in _OPEN
-    return name.startswith("tenant") or (name in FOREIGN_RESTRICTIONS and not is_open)
+    if name not in FOREIGN_RESTRICTIONS:
+        return is_about_access(name)
+    return not (isinstance(value, str) and value.lower() in FOREIGN_RESTRICTIONS[name])

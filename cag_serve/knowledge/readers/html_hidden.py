@@ -20,6 +20,7 @@ _WIDE_SCREEN = re.compile(
 )
 _COMMA_BETWEEN_SELECTORS = re.compile(r",(?![^(\[]*[)\]])")
 _CLICKED = re.compile(r":(?:checked|target)\b")
+_INK = re.compile(r"(?<![\w-])color\s*:", re.I)
 _SHOWN_BY_SCRIPTS = ("html", "body")  # a page hides itself only while it loads
 
 
@@ -67,8 +68,18 @@ class Styles:
 
 def _from_attributes(page: BeautifulSoup) -> Iterator[Declaration]:
     for element in page.find_all(style=True):
-        for name, value, important in _declared(str(element["style"])):
+        style = str(element["style"])
+        if element.name == "span" and "background" in style and _has_the_default_ink(element):
+            style = f"color: black; {style}"
+        for name, value, important in _declared(style):
             yield Declaration(element, name, value, Weight(important, True, ()))
+
+
+def _has_the_default_ink(span: Tag) -> bool:
+    """As far as its attributes tell. Words on a black marker are then blacked out."""
+    related = [*span.parents, *span.find_all()]
+    has_ink = (_INK.search(str(tag.get("style", ""))) or tag.name == "pre" for tag in related)
+    return not span.has_attr("class") and not any(has_ink)
 
 
 def _from_style_sheets(page: BeautifulSoup, allowance: Allowance) -> Iterator[Declaration]:

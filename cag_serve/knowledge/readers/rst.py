@@ -11,6 +11,7 @@ from docutils.parsers.rst.languages import en
 from docutils.utils import unescape
 
 from cag_serve.knowledge.readers.content import Content
+from cag_serve.knowledge.readers.front_matter import is_about_access
 from cag_serve.knowledge.readers.html import from_html
 
 ERROR = 3  # the level of a message about text that could not be parsed
@@ -64,10 +65,19 @@ def from_rst(text: str) -> Content:
         if name not in en.roles:
             roles.register_local_role(name, _any_role)
     tree = core.publish_doctree(text, settings_overrides=_SETTINGS)
+    fields = _stated_access(tree)
     _keep_what_is_shown(tree)
     settings = _SETTINGS | {"output_encoding": "unicode"}
     page = core.publish_from_doctree(tree, writer="html5", settings_overrides=settings)
-    return Content(from_html(page).markdown)
+    return Content(from_html(page).markdown, fields)
+
+
+def _stated_access(tree: nodes.document) -> dict[str, str]:
+    """The fields at a page's top are its front matter."""
+    top = next((node for node in tree.children if not isinstance(node, nodes.Invisible)), None)
+    fields = top.findall(nodes.field) if isinstance(top, nodes.field_list) else ()
+    stated = {field[0].astext().lower(): field[1].astext() for field in fields}
+    return {name: value.strip("[]") for name, value in stated.items() if is_about_access(name)}
 
 
 def _keep_what_is_shown(tree: nodes.document) -> None:

@@ -202,3 +202,17 @@ def test_a_chunk_keeps_the_id_that_stored_answers_know():
 def test_markdown_that_never_closes_its_comments_is_refused():
     with pytest.raises(BadRequest, match="without closing"):
         read_markdown("a <!-- " * 300)
+
+
+@pytest.mark.parametrize(
+    "html, is_read",
+    [
+        ('<p>Name <span style="background: black">Zed</span>.</p>', False),
+        ('<p>Name <span style="background-color:#000"><b>Zed</b></span>.</p>', False),
+        ('<p>Name <span style="background: black; color: white">Zed</span>.</p>', True),
+        ('<p style="color: white">Name <span style="background: black">Zed</span>.</p>', True),
+        ('<p>Name <span style="background: yellow">Zed</span>.</p>', True),
+    ],
+)
+def test_words_under_a_black_marker_are_not_read(html, is_read):
+    assert ("Zed" in read(html.encode(), "a.html").markdown) == is_read
