@@ -79,7 +79,7 @@ class MeteredEngine:
                     call.cost = prices.paid_for(usage if usage.total else Usage(read, written))
                     yield delta
         except ModelFailed as failure:
-            if not (written or usage.total or isinstance(failure, ModelTimedOut)):
+            if not (written or usage.total or _may_be_billed(failure)):
                 call.cost = 0
             raise
         finally:
@@ -105,7 +105,7 @@ class MeteredUpstream(MeteredEngine):
             call.cost = estimate
             response = await upstream.forward(method, route, query, body, headers)
         except BaseException as error:
-            if isinstance(error, ModelFailed) and not isinstance(error, ModelTimedOut):
+            if isinstance(error, ModelFailed) and not _may_be_billed(error):
                 call.cost = 0
             spending.end(call)
             raise
@@ -119,6 +119,12 @@ class MeteredUpstream(MeteredEngine):
             spending.end(call)
 
         return replace(response, close=close)
+
+
+def _may_be_billed(failure: ModelFailed) -> bool:
+    """The upstream took the call, though no whole reply came."""
+    is_broken = failure.code in ("upstream_cut_off", "upstream_malformed")
+    return is_broken or isinstance(failure, ModelTimedOut)
 
 
 def _prompt_tokens(request: Request) -> int:

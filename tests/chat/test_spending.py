@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from aiohttp import web
 
 from cag_serve.core.budgets import Budget, key_budget
 from cag_serve.core.tasks import Backlog
@@ -87,6 +88,22 @@ def test_an_abandoned_stream_is_paid_for(first, capped, model):
     with client.chat.completions.create(model="cag", stream=True, extra_body=extra, **body) as got:
         next(got)
     assert until(lambda: spent(first, capped)) == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("missing", [0, 100], ids=["malformed", "cut off"])
+def test_a_broken_reply_is_paid_for(serve, upstream, missing):
+    def broken(body):
+        reply = web.Response(body=b'{"choices": [{"mess', content_type="application/json")
+        reply.headers["Content-Length"] = str(len(reply.body) + missing)
+        reply.force_close()
+        return reply
+
+    upstream.answer = broken
+    model = {"prices": {"input": 0, "output": 100_000}, "retries": 0}
+    auth = {"limits": {"default": {"spend_per_day": 1}}}
+    server = serve(model=model, auth=auth, checker=False)
+    statuses = [server.http("POST", CHAT, chat(f"Name tree {n}."))[0] for n in range(2)]
+    assert statuses == [502, 429] and len(upstream.calls) == 1
 
 
 def test_a_call_that_the_upstream_refuses_costs_nothing(first, capped):

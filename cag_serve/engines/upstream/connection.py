@@ -15,7 +15,7 @@ from cag_serve.core.deltas import Usage
 from cag_serve.core.errors import ModelDown, NotFound
 from cag_serve.engines.base import RawResponse
 from cag_serve.engines.upstream.patience import holds_something, timed_out, while_it_advances
-from cag_serve.engines.upstream.reading import is_streamed
+from cag_serve.engines.upstream.reading import cut_off, is_streamed
 from cag_serve.engines.upstream.refusals import DENYING, denial
 from cag_serve.engines.upstream.usage import UsageWatcher
 from cag_serve.settings.model import ANTHROPIC, ModelSettings
@@ -156,6 +156,8 @@ def _as_failures() -> Iterator[None]:
         yield
     except TimeoutError:
         raise timed_out() from None
+    except aiohttp.ClientPayloadError:
+        raise cut_off() from None
     except aiohttp.ClientError as error:
         message = f"The connection to the upstream model failed ({type(error).__name__})."
         raise ModelDown(message, code="upstream_unreachable") from None
