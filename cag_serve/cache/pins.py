@@ -96,9 +96,14 @@ def any_near(table: EntryTable, scopes: Sequence[str], vector: Vectors, since: f
 
 
 def spelling_of(question: str) -> list[str]:
-    """Without what differs when a question is typed again. "MW" is still not "mW"."""
+    """Without what differs when a question is typed again. "5 MB" is still not "5 Mb"."""
     words = question.rstrip(" ?.!？。！").split()
-    return [word.lower() if word.istitle() else word for word in words]
+    spelt = []
+    for before, word in zip(["", *words], words):
+        is_a_unit = before[-1:].isdigit() or word[0].isdigit()
+        is_typing = word.istitle() or (word.isupper() and not is_a_unit)
+        spelt.append(word.lower() if is_typing else word)
+    return spelt
 
 
 def holds(pin: Wording, corpus: Corpus) -> bool:

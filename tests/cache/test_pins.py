@@ -184,9 +184,22 @@ def test_a_question_that_is_typed_differently_replaces_its_pin(server):
     pin(server, QUESTION, "Call us.")
     pin(server, "how do I reset my password", "Write to us.")
     assert server.ask(QUESTION).text == "Write to us."
-    pin(server, "Is 5 mW allowed?", "It is.")
-    pin(server, "Is 5 MW allowed?", "Never.")
-    assert server.ask("Is 5 mW allowed?").text == "It is."
+    pin(server, "Do you ship to the uk?", "No.")
+    pin(server, "Do you ship to the UK?", "We do now.")
+    assert server.ask("Do you ship to the uk?").text == "We do now."
+    for small, large in (("5 mW", "5 MW"), ("5 Mb", "5 MB"), ("5Mb", "5MB")):
+        pin(server, f"Is {small} allowed?", "It is.")
+        pin(server, f"Is {large} allowed?", "Never.")
+        assert server.ask(f"Is {small} allowed?").text == "It is."
+
+
+@pytest.mark.parametrize("change", [{"text": "A refund takes 30 days."}, {"tenants": ["staff"]}])
+def test_a_correction_that_is_pinned_again_still_rests_on_its_page(pinned, change):
+    pin(pinned, REFUND, "A fortnight at most.")
+    assert pinned.ask(REFUND).text == "A fortnight at most."
+    pinned.call("PUT", "/cag/documents/refunds", {"text": POLICY} | change)
+    assert pinned.ask(REFUND).text != "A fortnight at most."
+    assert until(lambda: review(pinned))[0]["kind"] == "unpinned"
 
 
 def test_a_collection_that_is_named_twice_counts_once(server):

@@ -73,6 +73,8 @@ class Pinning:
         if self.settings.cache.semantic and not plan.question.startswith(HASHED):
             plan.vector = await self.pool.run(self.vectors.of, plan.question, plan.tenant)
         plan.replaced = self._replaced_by(plan)
+        corrections = (w for w in plan.replaced if w.is_pinned and w.passages)
+        plan.written_over = plan.written_over or next(corrections, None)
         plan.cleared = await self._in_the_way_of(plan)
         return plan
 
