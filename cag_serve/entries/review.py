@@ -13,7 +13,8 @@ from cag_serve.store.store import Store
 # An erasure flips this bit of a pin's id, so that every replica names its hashed copy alike.
 HASHED_COPY = 4
 IS_OPEN = reviews.c.edit.is_(None)
-_PRIVATE = ("scope", "written_for_user")
+UNSIGNED = "has_unsigned_comment"  # on a request of which no record was kept
+_PRIVATE = ("scope", "written_for_user", UNSIGNED)
 
 
 def item_id(wording: Wording, kind: str) -> int:

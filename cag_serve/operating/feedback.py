@@ -13,7 +13,7 @@ from cag_serve.cache.hits import Hits
 from cag_serve.core.errors import NotFound
 from cag_serve.core.ids import parse_completion_id, serial_of
 from cag_serve.entries.entry import Wording
-from cag_serve.entries.review import ReviewQueue, item_id
+from cag_serve.entries.review import UNSIGNED, ReviewQueue, item_id
 from cag_serve.entries.table import EntryTable
 from cag_serve.matching.errors import FEEDBACK, SPOT_CHECK, Label
 from cag_serve.matching.labels import Labels
@@ -72,7 +72,8 @@ class Feedback:
 
     async def record(self, thumb: Thumb) -> None:
         served = await self.served(thumb.completion_id)
-        record = await self._record_of(thumb, WAITS_FOR_A_RECORD[: 1 if served else None])
+        needs_its_record = thumb.comment or not served  # a comment is erased by the user there
+        record = await self._record_of(thumb, WAITS_FOR_A_RECORD[: None if needs_its_record else 1])
         tenant = served.wording.entry.tenant if served else record and record.tenant
         if not tenant or thumb.tenant not in (None, tenant):
             raise NotFound("No answer has that completion id.", param="completion_id")
@@ -82,7 +83,7 @@ class Feedback:
         if thumb.correct and not thumb.comment:
             return
         id = await self._queue(served, "comment") if served else self._queue_unstored(record)
-        await self.store.run(partial(_add_to_item, id, thumb, record and record.user))
+        await self.store.run(partial(_add_to_item, id, thumb, record))
 
     async def served(self, completion_id: str) -> Served | None:
         wording_id, hit_id = parse_completion_id(completion_id)
@@ -156,7 +157,7 @@ class Feedback:
         return int(record.id)
 
 
-def _add_to_item(id: int, thumb: Thumb, user: str | None, connection: Connection) -> None:
+def _add_to_item(id: int, thumb: Thumb, request: Row[Any] | None, connection: Connection) -> None:
     """The item also takes its commenter's pseudonyms, so that erasing them finds it."""
     item = connection.execute(select(reviews).where(reviews.c.id == id).with_for_update()).first()
     if item is None:
@@ -168,7 +169,10 @@ def _add_to_item(id: int, thumb: Thumb, user: str | None, connection: Connection
     if thumb.comment:
         comments = filter(None, [details.get("comment"), thumb.comment])
         details["comment"] = "\n\n".join(comments)[-LONGEST:]
-        users += (user or "").split()
+        if request:
+            users += (request.user or "").split()
+        else:
+            details[UNSIGNED] = True
     changed = {"details": details, "user": " ".join(dict.fromkeys(users)) or None}
     if thumb.comment:
         changed["edit"] = None  # open again, if a correction had settled it

@@ -317,3 +317,19 @@ def test_an_import_into_a_new_database_leaves_out_only_what_was_erased(serve, tm
     for snapshot in ("before", "after"):
         import_snapshot(str(tmp_path / snapshot), database)
     assert [entry["question"] for entry in entries(server)] == [QUESTION]
+
+
+@pytest.mark.parametrize("control", [None, "no-store"])
+def test_a_comment_on_an_exact_hit_is_erased_or_else_named(serve, control):
+    server = serve(model={"personal": False})
+    server.ask(QUESTION)
+    hit = server.ask(QUESTION, user="ana", control=control)
+    thumb = {"completion_id": hit.id, "correct": False, "comment": "Call me on 555-0199."}
+    server.call("POST", "/cag/feedback", thumb)
+    erased = server.call("POST", "/cag/erase", {"tenant": "default", "user": "ana"})
+    assert hit.cache == "exact"
+    if control:  # so that nothing says who asked
+        [item] = review(server)
+        assert [item["id"] in line for line in erased["not_reached"]] == [True]
+    else:
+        assert erased["not_reached"] == [] and b"555-0199" not in on_disk(server)

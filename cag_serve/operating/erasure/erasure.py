@@ -11,7 +11,7 @@ from sqlalchemy import Row
 
 from cag_serve.cache.archive.archive import Archive
 from cag_serve.core.errors import NotFound, Unavailable
-from cag_serve.core.ids import is_erased, new_id, parse_completion_id, pseudonym
+from cag_serve.core.ids import is_erased, new_id, parse_completion_id, pseudonym, show_id
 from cag_serve.entries.entry import Wording, hashed, is_personal
 from cag_serve.entries.review import HASHED_COPY
 from cag_serve.entries.table import EntryTable
@@ -59,7 +59,12 @@ class Erasure:
         was_found = await self._has_data(tenant, user)
         order = Order(new_id(), tenant, user, self.clock())
         await self._carry_out(order)
-        return {"erased": True, "found": was_found, "not_reached": self._not_reached(order)}
+        unsigned = await self.store.run(lambda db: traces.with_unsigned_comments(db, tenant))
+        not_reached = self._not_reached(order) + [
+            f"review item {show_id(id)} has a comment whose writer is not known; read or dismiss it"
+            for id in unsigned
+        ]
+        return {"erased": True, "found": was_found, "not_reached": not_reached}
 
     async def erase_request(self, request: Row[Any]) -> dict[str, Any]:
         """Its record, the answer that was stored for it, and whatever quotes its question."""

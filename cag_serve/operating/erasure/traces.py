@@ -9,6 +9,7 @@ from cag_serve.cache.scope import normalise
 from cag_serve.core.ids import is_erased
 from cag_serve.core.request import text_of
 from cag_serve.entries.entry import ERASED, is_personal
+from cag_serve.entries.review import UNSIGNED
 from cag_serve.operating.excerpts import LONGEST_TURN, clipped
 from cag_serve.store import schema
 from cag_serve.store.schema import answers, requests, reviews, wordings
@@ -93,6 +94,12 @@ def unquote_request(connection: Connection, request: Row[Any]) -> None:
     for hit in connection.execute(hits).all():
         if hit.served.get("written_for") == question:
             connection.execute(requests.update().where(requests.c.id == hit.id).values(served=None))
+
+
+def with_unsigned_comments(connection: Connection, tenant: str) -> list[int]:
+    """The review items that may hold any user's words."""
+    items = connection.execute(select(reviews).where(reviews.c.tenant == tenant))
+    return [item.id for item in items if item.details.get(UNSIGNED)]
 
 
 def rewrite_the_file(connection: Connection) -> None:
