@@ -1,11 +1,13 @@
 import gc
 import os
+import shutil
 from functools import lru_cache
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from cag_serve.encoders.onnx import OnnxEncoder
+from cag_serve.store.database import connect
 from tests.harness import Server, Upstream, patient
 from tests.minio import point_boto_at, running_minio
 from tests.postgres import running_postgres
@@ -77,13 +79,25 @@ def upstream():
         yield running
 
 
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """Copying it is faster than migrating a new one for each server."""
+    file = tmp_path_factory.mktemp("empty") / "cag.db"
+    connect(f"sqlite:///{file}").dispose()
+    return file
+
+
 @pytest.fixture
-def serve(upstream, tmp_path):
+def serve(upstream, tmp_path, empty_database):
     """Starts the product in this process, in front of the scripted upstream."""
     started = []
 
     def start(**args):
-        started.append(Server({"data_dir": tmp_path / "data"} | patient(upstream, **args)).start())
+        data = tmp_path / "data"
+        if args.keys().isdisjoint({"data_dir", "database_url"}) and not data.exists():
+            data.mkdir()
+            shutil.copy(empty_database, data)
+        started.append(Server({"data_dir": data} | patient(upstream, **args)).start())
         return started[-1]
 
     yield start

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import signal
+import ssl
 import subprocess
 import sys
 import threading
@@ -32,6 +33,7 @@ from cag_serve.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 _FIELDS = {"sure": {"type": "boolean"}, "answer": {"type": "string"}}
 _SCHEMA = {"type": "object", "properties": _FIELDS, "required": list(_FIELDS)}
 SURE_ANSWER = {"type": "json_schema", "json_schema": {"name": "s", "schema": _SCHEMA}}
@@ -236,6 +238,8 @@ class Calls:
         return self._client
 
     def new_client(self, **options):
+        # It speaks plain HTTP, and loading the certificates takes longer than most tests.
+        options["http_client"] = openai.DefaultHttpxClient(verify=NO_CERTIFICATES)
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", max_retries=0, **options)
 
     def ask(self, question, *, before=(), stream=False, control=None, key=None, cag=None, **fields):

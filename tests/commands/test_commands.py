@@ -7,6 +7,7 @@ from cag_serve.cli import settings_from
 from cag_serve.commands.logs import Row, read_log
 from cag_serve.core.errors import StartError
 from cag_serve.settings import Settings
+from cag_serve.training import BASE_MODELS
 from cag_serve.training import rows as training_rows
 from tests.harness import ROOT, command, last_message, until
 
@@ -158,6 +159,15 @@ def test_failures_name_their_cause(server, tmp_path):
         )
 
 
+def first_layer_of(name, folder):
+    """The whole model takes a minute of processor time."""
+    from transformers import AutoModel, AutoTokenizer
+
+    AutoModel.from_pretrained(name, n_layers=1).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(name).save_pretrained(folder)
+    return folder
+
+
 def test_a_verifier_is_trained_from_the_cache_and_taken_up_without_losing_it(
     server, upstream, tmp_path
 ):
@@ -178,6 +188,7 @@ def test_a_verifier_is_trained_from_the_cache_and_taken_up_without_losing_it(
     server.settle(), server.call("GET", "/cag/stats")
     out = tmp_path / "data" / "verifier"
     options = ["--from-cache", tmp_path / "data", "--out", out, "--epochs", 1]
+    options += ["--base", first_layer_of(BASE_MODELS["english"], tmp_path / "base")]
     with_a_short_epoch = (
         "import runpy; from cag_serve.training import pairs; pairs.MIN_PAIRS = 100;"
         f"runpy.run_path({str(ROOT / 'scripts' / 'train_verifier.py')!r}, run_name='__main__')"
