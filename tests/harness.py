@@ -305,6 +305,7 @@ class Server(InThread, Calls):
         self.service = await Service(self.settings, clock=lambda: time.time() + self.offset).start()
         config = uvicorn.Config(create_app(self.service), port=0, log_level="error", lifespan="off")
         config.timeout_graceful_shutdown = 1
+        config.timeout_keep_alive = 600  # or it may close a connection just as a client reuses it
         server = uvicorn.Server(config)
         serving = asyncio.create_task(server.serve())
         while not server.started:
@@ -321,7 +322,8 @@ class ProcessServer(Calls):
     """A `Server` in a process of its own, to be killed or starved."""
 
     def __init__(self, args):
-        program = "import json, sys; from tests import harness; print(harness.Server(json.load(sys.stdin)).start().port, flush=True); harness.time.sleep(3600)"
+        # Collecting slows the imports. The service turns it on again once it has loaded.
+        program = "import gc, json, sys; gc.disable(); from tests import harness; print(harness.Server(json.load(sys.stdin)).start().port, flush=True); harness.time.sleep(3600)"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self.process = psutil.Popen([sys.executable, "-c", program], cwd=ROOT, **pipes)
         with self.process.stdin, self.process.stdout:
@@ -333,6 +335,9 @@ class ProcessServer(Calls):
         return self
 
     def __exit__(self, *_):
+        self.kill()
+
+    def kill(self):
         with suppress(psutil.NoSuchProcess):
             self.process.kill()
         self.process.wait()

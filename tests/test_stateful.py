@@ -118,7 +118,8 @@ class Walk:
         text = f"Pin {next(self.serial)}."
         messages = [place.system, {"role": "user", "content": place.question}]
         pin(self.server, "", text, place.tenant, messages=messages, user=place.user)
-        self.pins[place] = Pin(text, price=None)
+        is_over_a_correction = place in self.pins and self.pins[place].price is not None
+        self.pins[place] = Pin(text, self.price if is_over_a_correction else None)
 
     def correct_entry(self, place):
         self.correct(place, self.ask(place).cag["entry_id"])

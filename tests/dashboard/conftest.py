@@ -1,4 +1,4 @@
-"""One `cag-serve run` with two replicas on PostgreSQL, and Chromium in front of it.
+"""Two replicas on PostgreSQL, and Chromium in front of them.
 
 Each test takes tenants of its own, so that none sees what another has left.
 """
@@ -8,7 +8,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.harness import RayServer, Upstream, patient, until
+from tests.dashboard.cluster import Cluster
+from tests.harness import Upstream, patient
 from tests.postgres import running_postgres
 
 TENANTS = [f"shop-{number:02}" for number in range(60)]  # each one's key is its name
@@ -28,6 +29,7 @@ def cluster(tmp_path_factory):
         args = patient(
             upstream,
             replicas=2,
+            data_dir=folder / "data",
             database_url=postgres.url,
             auth={"keys": keys},
             knowledge={"sources": [str(docs)]},
@@ -35,8 +37,7 @@ def cluster(tmp_path_factory):
             checker={"qualify": False, "prices": {"input": 1, "output": 1}},
             cache={"audit_rate": 0},
         )
-        with RayServer(args, folder) as server:
-            until(lambda: server.log.read_text().count("Ready:") == 2, 120)
+        with Cluster(args, size=2) as server:
             server.key, server.unused_tenants = "root", iter(TENANTS)
             server.upstream, server.postgres, server.docs = upstream, postgres, docs
             yield server

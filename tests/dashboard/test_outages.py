@@ -36,14 +36,14 @@ def test_two_replicas_survive_a_kill_and_a_database_restart_under_load(site, pag
         count = len(served)
         until(lambda: sum(asked.cache == "exact" for *_, asked in served[count:]) > 20, 120)
 
-    starts = site.log.read_text().count("Ready:")
     assert all(map(publish, tenants))
     with ThreadPoolExecutor() as pool:
         load = [pool.submit(keep_asking, tenant) for tenant in tenants * 2]
         try:
             recovers()
-            site.replicas()[0].kill()
+            site.kill_a_replica()
             recovers()
+            site.add_a_replica()
             visit(f"overview?tenant={tenants[0]}")
             expect(page.locator("#tiles")).to_be_visible()
             site.postgres.stop()
@@ -58,8 +58,8 @@ def test_two_replicas_survive_a_kill_and_a_database_restart_under_load(site, pag
             done.set()
         assert [each.result() for each in load] == [None] * 4
     expect(page.locator("#outage")).to_be_hidden()
-    until(lambda: site.log.read_text().count("Ready:") > starts, 120)
-    assert len(site.replicas()) == 2
+    for replica in site.replicas:
+        until(lambda: replica.http("GET", "/health")[0] == 200)  # noqa: B023
     for tenant, least, asked in served:
         owner = asked.text.split()[1]
         days = int(asked.text.split()[-2])
