@@ -64,6 +64,8 @@ class Checks:
         assert self.checker
         verdicts = await self.checker.ask(case, use, deadline)
         self.pricing.charge(case.tenant, verdicts.cost)
-        if verdicts.given is None:
+        if verdicts.failure == "late":
             return "the check gave no verdict in time"
+        if verdicts.given is None:
+            return "the check gave no verdict"
         return [Verdict(each.counts_as, each.wrong) for each in verdicts.given]

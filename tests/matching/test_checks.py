@@ -249,3 +249,10 @@ def test_where_a_check_costs_more_than_an_answer_rewordings_go_unchecked(checked
     assert server.ask("How can I reset my password?").cache == "semantic"
     assert [check["question"] for check in upstream.checks] == [QUESTION]
     assert server.call("GET", "/cag/stats")["checker"]["too_dear_for"] == ["default"]
+
+
+def test_a_reply_that_is_no_verdict_is_not_called_late(checked, upstream):
+    server = checked()
+    upstream.check = lambda case: "Y: Yes, we ship to Norway."
+    server.ask("Do you ship to Norway?")
+    assert server.ask("Do you ship to Norway?").cag["reason"] == "the check gave no verdict"
