@@ -81,7 +81,7 @@ reasons:
     do: See checker in /cag/stats for why there is no working checker.
   - when: [its answer is about another version]
     do: Nothing. Each version has answers of its own.
-  - when: [the checker is down, the check gave no verdict in time]
+  - when: [the checker is down, the check gave no verdict, the check gave no verdict in time]
     do: Look for the checker's error in the log, or raise checker.deadline.
   - when: [the question addresses the checker, the answer or its question addresses the checker]
     do: Nothing. A question that may dictate a verdict is never checked.

@@ -93,7 +93,12 @@ class Store:
         return await self.rows(query.limit(limit).offset(offset)), total
 
     async def execute(self, *statements: Executable) -> None:
-        await self.run(lambda connection: [connection.execute(each) for each in statements])
+        def in_turn(connection: Connection) -> None:
+            for statement in statements:
+                # With a cursor still open, SQLite refuses a write at once instead of waiting.
+                connection.execute(statement).close()
+
+        await self.run(in_turn)
 
     def scan(self, query: Executable, batch: int) -> Iterator[Sequence[Row[Any]]]:
         """Reads a large table in batches."""

@@ -1,4 +1,5 @@
 import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -8,14 +9,15 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sqlalchemy import create_engine
+from sqlalchemy import create_engine, event, select
 
 from cag_serve.core.errors import StartError
 from cag_serve.settings.cache import CacheSettings
 from cag_serve.store import changelog
 from cag_serve.store import vectors as indexes
 from cag_serve.store.database import connect
-from cag_serve.store.schema import metadata
+from cag_serve.store.schema import head, metadata
+from cag_serve.store.store import Store
 from tests.harness import last_message, until
 
 VECTORS = np.random.default_rng(0).normal(size=(3000, 16)).astype("f4")
@@ -149,3 +151,17 @@ def test_admission_by_frequency_and_cost(serve):
     server.stop()
     server = serve(cache={"admit_cost": 1})
     assert [server.ask("Who?").cache for _ in range(2)] == ["miss", "miss"]
+
+
+async def test_a_write_after_a_select_is_not_refused_for_another_replicas_write(tmp_path):
+    store = Store(f"sqlite:///{tmp_path / 'cag.db'}")
+
+    @event.listens_for(store._database.engine, "before_cursor_execute")
+    def write_elsewhere(connection, cursor, statement, *_):
+        if statement.startswith("UPDATE head"):
+            with closing(sqlite3.connect(tmp_path / "cag.db")) as other, other:
+                other.execute("UPDATE head SET position = position + 1")
+
+    await store.execute(select(head), head.update().values(position=head.c.position + 1))
+    assert (await store.row(head, 1)).position == 2
+    await store.close()
