@@ -157,7 +157,7 @@ class SourceFiles:
     def has_content(self, file: SourceFile, digest: str) -> bool:
         """Whether it holds what it held when it had `digest`, however it was read then."""
         if ":" in digest or NO_DIGEST in (digest, file.digest):
-            return digest.partition(":")[0] == file.digest.partition(":")[0]
+            return content_of(digest) == content_of(file.digest)
         # The first version of the readers hashed the rules and the content as one.
         rules = repr((1, file.collection, self._types, self._max_bytes))
         return digest == _sha256(rules.encode() + self._bytes(file.path))
@@ -174,6 +174,11 @@ class SourceFiles:
     def _bytes(self, path: str) -> bytes:
         with open(path, "rb") as file:
             return file.read(self._max_bytes + 1)
+
+
+def content_of(digest: str) -> str:
+    """The part of a file's digest that does not depend on how it is read."""
+    return digest.partition(":")[0]
 
 
 def stamp_of(path: str | Path) -> Stamp:

@@ -7,9 +7,9 @@ import hashlib
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 from cag_serve.core.ids import digest_of
+from cag_serve.knowledge.files import content_of
 from cag_serve.knowledge.patterns import matches
 from cag_serve.knowledge.revisions import Revision
 from cag_serve.knowledge.source_types import Types
@@ -47,16 +47,7 @@ class Moves:
         has_news = bool(scan.files.keys() - scan.stored.keys())
         idle, renamed = self._lost_types(scan) if has_news else (set(), set())
         moved_on = set().union(*(marked[id] for id in marked.keys() - scan.files.keys()))
-        arrivals: dict[str, list[str]] = {}  # the new files, by their outermost new folder
-        for id in scan.files.keys() - scan.stored.keys():
-            if folder := next((f for f in _folders_of(id) if f not in open_folders), None):
-                arrivals.setdefault(folder, []).append(id)
-        originals = self._originals(scan) if arrivals else {}
-        moved: dict[str, set[str]] = {}
-        for ids in arrivals.values():
-            still_away = {name for name in moved_on if not self._is_back(name, ids, scan)}
-            copied = self._copied_types(ids, originals, scan)
-            moved |= {id: renamed | still_away | copied.get(id, set()) for id in ids}
+        moved = self._suspects_in_new_folders(scan, open_folders, renamed, moved_on)
         closed: dict[str, set[str]] = {}  # the folders that hold nothing but withheld files
         for id, types in marked.items():
             for folder in set(_folders_of(id)) - open_folders:
@@ -73,25 +64,46 @@ class Moves:
                 revisions.append(self._withholding(id, sorted(lost)))
         return revisions
 
+    def _suspects_in_new_folders(
+        self, scan: Scan, open_folders: set[str], renamed: set[str], moved_on: set[str]
+    ) -> dict[str, set[str]]:
+        """For each file there, the types that it may have left."""
+        arrivals: dict[str, list[str]] = {}  # the new files, by their outermost new folder
+        for id in scan.files.keys() - scan.stored.keys():
+            if folder := next((f for f in _folders_of(id) if f not in open_folders), None):
+                arrivals.setdefault(folder, []).append(id)
+        if not arrivals:
+            return {}
+        originals = self._originals(scan)
+        stayed: set[str] = set()  # the types that still have one of their files
+        for files in originals.values():
+            stayed.update(*(types for id, types in files.items() if id in scan.files))
+
+        suspects: dict[str, set[str]] = {}
+        for ids in arrivals.values():
+            still_away = {name for name in moved_on if not self._is_back(name, ids, scan)}
+            copied = self._copied_types(ids, originals, stayed, scan)
+            suspects |= {id: renamed | still_away | copied.get(id, set()) for id in ids}
+        return suspects
+
     def _originals(self, scan: Scan) -> Originals:
         """The files of the last scan that held what no public file held."""
         paths = {each[0]: each for each in scan.gone} | dict(scan.files)
         found: Originals = {}
         for id in scan.stored.keys() & paths.keys():
-            found.setdefault(_content_of(scan.stored[id]), {})[id] = self._types_of(paths[id])
+            found.setdefault(content_of(scan.stored[id]), {})[id] = self._types_of(paths[id])
         found.pop(_EMPTY, None)
         return {content: files for content, files in found.items() if all(files.values())}
 
     def _copied_types(
-        self, folder: list[str], originals: Originals, scan: Scan
+        self, folder: list[str], originals: Originals, stayed: set[str], scan: Scan
     ) -> dict[str, set[str]]:
         """Of a new folder's files that have no type. To move them out of one is to publish them."""
         untyped = [id for id in folder if not self._types_of(scan.files[id])]
-        copies = {id: originals.get(_content_of(scan.digests[id]), {}) for id in untyped}
+        copies = {id: originals.get(content_of(scan.digests[id]), {}) for id in untyped}
         copied = {id: set().union(*files.values()) for id, files in copies.items()}
         has_left = all(scan.files.keys().isdisjoint(files) for files in copies.values())
-        stayed = (kinds for f in originals.values() for id, kinds in f.items() if id in scan.files)
-        is_moved_out = has_left and set().union(*stayed).issuperset(chain(*copied.values()))
+        is_moved_out = has_left and all(types <= stayed for types in copied.values())
         return {} if is_moved_out else copied
 
     def _types_of(self, paths: Paths) -> set[str]:
@@ -128,10 +140,6 @@ class Moves:
         )
         digest = ":".join([_MARK, *(self._marks[name] for name in types)])
         return Revision(id, "unreadable", digest=digest, problem=problem)
-
-
-def _content_of(digest: str) -> str:
-    return digest.partition(":")[0]
 
 
 def _folders_of(path: str) -> Iterator[str]:

@@ -167,7 +167,8 @@ def _write(connection: Connection, revision: Revision, writing: Writing) -> bool
         row["readers"] = {name: value for name, value in readers.items() if value is not None}
         writing.changed[revision.id] = None
     elif stored and stored.readers and not details and revision.origin == "api":
-        row["readers"] = stored.readers if _has_a_source(connection, stored) else None
+        if not _has_a_source(connection, stored):
+            row["readers"] = None
     if revision.event:
         row["position"] = revision.event.position
     put = upsert(connection, documents).values(id=revision.id, **row)
@@ -177,10 +178,11 @@ def _write(connection: Connection, revision: Revision, writing: Writing) -> bool
 
 def _has_a_source(connection: Connection, stored: Row[Any]) -> bool:
     """Whether a file, a table or an archive may write it again."""
+    if stored.digest or stored.position:
+        return True
     above = [stored.id[:end] for end, sign in enumerate(stored.id) if sign == "/"]
     archives = (row.details for row in rows_with(connection, documents.c.id, above) if row.details)
-    is_a_member = any(stored.id in archive.get("members", ()) for archive in archives)
-    return bool(stored.digest or stored.position or is_a_member)
+    return any(stored.id in archive.get("members", ()) for archive in archives)
 
 
 def _former_members(revision: Revision, before: dict[str, Any] | None) -> list[Revision]:
